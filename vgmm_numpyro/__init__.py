@@ -1,0 +1,49 @@
+"""Variational Bayesian Gaussian mixtures, proved against NumPyro."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from vgmm_numpyro.fitting import ConvergenceWarning, fit
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.result import Fit
+
+if TYPE_CHECKING:
+    from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
+    from vgmm_numpyro.ppl.guide import guide
+    from vgmm_numpyro.ppl.model import marginal_model, model
+    from vgmm_numpyro.ppl.params import guide_params, guide_posterior
+
+# These import JAX and NumPyro, which takes longer than most fits.
+_LAZY = {
+    "CrossCheck": "diagnostics.cross_check",
+    "cross_check": "diagnostics.cross_check",
+    "guide": "ppl.guide",
+    "guide_params": "ppl.params",
+    "guide_posterior": "ppl.params",
+    "marginal_model": "ppl.model",
+    "model": "ppl.model",
+}
+
+__all__ = [
+    "ConvergenceWarning",
+    "CrossCheck",
+    "Fit",
+    "Prior",
+    "cross_check",
+    "fit",
+    "guide",
+    "guide_params",
+    "guide_posterior",
+    "marginal_model",
+    "model",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

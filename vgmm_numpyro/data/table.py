@@ -1,0 +1,132 @@
+"""Users' arrays and frames, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+Names = tuple[Hashable, ...]
+
+_CELLS_AT_A_TIME = 2**18
+
+
+@dataclass(frozen=True)
+class Table:
+    """Finite numbers, (N, D). The array may be the user's own, so it is never written to."""
+
+    values: np.ndarray
+    names: Names | None
+
+    def column_name(self, index: int) -> str:
+        return f"column {self.names[index]!r}" if self.names else f"column {index}"
+
+
+def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> Table:
+    """Check `x`. Given a fit's `names` and `columns`, a frame's columns are picked by name."""
+    table = _from_frame(x, names) if _is_frame(x) else _from_array(x)
+    n_rows, n_columns = table.values.shape
+    if n_rows == 0 or n_columns == 0:
+        raise ValueError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
+    if columns is not None and n_columns != columns:
+        hint = "; pass a single row as [row]" if (n_rows, n_columns) == (columns, 1) else ""
+        raise ValueError(f"the model has {columns} columns, but x has {n_columns}{hint}")
+    _require_finite(table)
+    return table
+
+
+def row_slices(n_rows: int, cells_per_row: int) -> Iterator[slice]:
+    """Runs of rows that are short enough to keep temporaries in the cache."""
+    size = max(_CELLS_AT_A_TIME // cells_per_row, 64)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def _is_frame(x: Any) -> bool:
+    if isinstance(x, np.ndarray | list | tuple):
+        return False
+    from narwhals.dependencies import is_into_dataframe, is_into_series
+
+    return is_into_dataframe(x) or is_into_series(x)
+
+
+def _from_frame(x: Any, names: Names | None) -> Table:
+    import narwhals
+
+    frame = narwhals.from_native(x, eager_only=True, allow_series=True)
+    if isinstance(frame, narwhals.Series):
+        if not frame.name or (names and len(names) > 1):
+            return _from_array(frame.to_numpy())
+        frame = frame.to_frame()
+    names = names or tuple(frame.columns)
+    present = set(frame.columns)
+    if absent := [name for name in names if name not in present]:
+        raise ValueError(f"x lacks the fitted columns {absent}; its columns are {frame.columns}")
+    values = np.empty((len(frame), len(names)), order="F")
+    for index, name in enumerate(names):
+        column = frame.get_column(name)
+        if column.null_count():
+            raise _missing(column.is_null().arg_true()[0], f"column {name!r}")
+        values[:, index] = _numbers(column.to_numpy(), f"column {name!r}")
+    return Table(values, names)
+
+
+def _from_array(x: Any) -> Table:
+    try:
+        values = np.asarray(x)
+    except ValueError as error:
+        raise ValueError("the rows of x do not all have the same length") from error
+    if values.ndim == 0:
+        raise TypeError(f"x must be a dense array or a data frame, not {type(x).__name__}")
+    if values.ndim > 2:
+        raise ValueError(f"x has {values.ndim} axes; it needs two (rows, columns) or one")
+    if values.dtype.kind in "US":
+        values = np.asarray(x, dtype=object)  # One word turns a whole list into text.
+    if isinstance(x, np.ma.MaskedArray):
+        values = np.where(x.mask, np.nan, values)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.dtype.kind not in "fiub" and values.size:
+        values = np.column_stack([_numbers(c, f"column {j}") for j, c in enumerate(values.T)])
+    return Table(values, None)
+
+
+def _numbers(column: np.ndarray, where: str) -> np.ndarray:
+    if column.dtype.kind in "fiub":
+        return column
+    if column.dtype.kind not in "OUST":
+        raise TypeError(f"{where} of x holds {column.dtype} values, not real numbers")
+    cells = column.tolist()
+    others = [row for row, cell in enumerate(cells) if not isinstance(cell, Real | Decimal | None)]
+    if others:
+        # In a column read as text because of one typo, the typo is the cell to name.
+        row = next((row for row in others if not _spells_number(cells[row])), others[0])
+        kind = "text" if isinstance(cells[row], str | bytes) else type(cells[row]).__name__
+        raise TypeError(f"x must be numeric, but row {row}, {where} holds {kind}: {cells[row]!r}")
+    return column.astype(np.float64)
+
+
+def _spells_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _require_finite(table: Table) -> None:
+    for rows in row_slices(*table.values.shape):
+        finite = np.isfinite(table.values[rows])
+        if not finite.all():
+            row, column = np.argwhere(~finite)[0] + (rows.start, 0)
+            where = table.column_name(column)
+            if np.isnan(table.values[row, column]):
+                raise _missing(row, where)
+            raise ValueError(f"x has an infinite value at row {row}, {where}")
+
+
+def _missing(row: int, where: str) -> ValueError:
+    return ValueError(f"x has a missing value (NaN) at row {row}, {where}; drop or fill such rows")

@@ -1,0 +1,24 @@
+"""The logarithm of an unnormalised Gaussian, for each component."""
+
+from __future__ import annotations
+
+from jaxtyping import Float
+
+from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.values import value
+
+
+@value
+class Quadratic:
+    """f_k(x) = peak_k - |root_k^T (x - centre_k)|^2 / 2."""
+
+    peak: Float[Array, "*batch K"]
+    centre: Float[Array, "*batch K D"]
+    root: Float[Array, "*batch K D D"]
+
+    def __call__(self, x: Float[Array, "D N"]) -> Float[Array, "*batch K N"]:
+        white = self.root.mT @ (x - self.centre[..., None])
+        return self.peak[..., None] - (white * white).sum(-2) / 2
+
+    def shifted(self, shift: Float[Array, "*batch K"]) -> Quadratic:
+        return Quadratic(self.peak + shift, self.centre, self.root)

@@ -1,0 +1,1 @@
+"""The pass over the rows, and the loops that use it."""

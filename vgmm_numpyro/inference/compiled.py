@@ -1,0 +1,115 @@
+"""The pass over many rows, compiled by JAX for whatever device it has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.inference.kernels import Block, Centred, Expanded, Kernel, Sums
+from vgmm_numpyro.inference.rows import Rows, add_sums
+from vgmm_numpyro.values import map_arrays, register_pytrees, take
+
+register_pytrees()
+
+
+class CompiledRows(Rows):
+    """Rows in chunks of one shape, so that a new N compiles nothing."""
+
+    def __init__(self, table: Table, units: Units, dtype: str) -> None:
+        self.count, self.dtype = len(table.values), dtype
+        n_blocks, block_rows = _chunk_shape(table.values.shape[1])
+        # XLA does not spread a loop of small blocks over the cores, so a thread runs each chunk.
+        threads = min(_cores(), 16) if jax.default_backend() == "cpu" else 4
+        threads = min(threads, -(-len(table.values) // (4 * block_rows)))
+        self._pool = ThreadPoolExecutor(threads)
+        chunks_each = -(-len(table.values) // (threads * n_blocks * block_rows))
+
+        def stored(x: np.ndarray) -> tuple[Block, int]:
+            with _precise():
+                chunk = jax.device_put(_chunk(units.scaled(x), n_blocks, block_rows, dtype))
+            return chunk, -(-len(x) // block_rows)
+
+        parts = np.array_split(table.values, threads * chunks_each)
+        self._chunks = list(self._pool.map(stored, parts))
+
+    def _sums(self, kernel: Kernel) -> Iterable[Sums]:
+        padded, components = _padded(kernel)
+        with _precise():
+            padded = jax.device_put(padded)
+
+        def run(stored: tuple[Block, int]) -> Sums:
+            with _precise():
+                moments, entropy, evidence = jax.device_get(_sum_blocks(padded, *stored))
+            return Sums(moments[:components], entropy[:components], evidence)
+
+        return self._pool.map(run, self._chunks)
+
+
+@jax.jit
+def _sum_blocks(kernel: Kernel, chunk: Block, used: int) -> Sums:
+    shapes = jax.eval_shape(lambda: kernel(take(chunk, 0)))
+    zero = Sums(*(jnp.zeros(part.shape, jnp.float64) for part in shapes))
+    total: Sums = jax.lax.fori_loop(
+        0, used, lambda index, sums: add_sums(sums, kernel(take(chunk, index))), zero
+    )
+    return total
+
+
+@contextmanager
+def _precise() -> Iterator[None]:
+    """Allow float64, and stop GPUs from rounding float32 products. Both hold for one thread."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _chunk_shape(columns: int) -> tuple[int, int]:
+    """The blocks in a chunk and the rows in a block. A CPU's block must fit in its cache."""
+    if jax.default_backend() == "cpu":
+        block_rows = 512 if columns <= 12 else 256 if columns <= 64 else 128
+        return max(2**19 // (block_rows * (columns + 1)), 32), block_rows
+    return 4, max(2**22 >> columns.bit_length(), 2**10)
+
+
+def _chunk(z: np.ndarray, n_blocks: int, block_rows: int, dtype: str) -> Block:
+    columns, n_rows = z.shape
+    rows = np.zeros((columns + 1, n_blocks * block_rows), dtype)
+    rows[0], rows[1:, :n_rows] = 1, z
+    weight = np.zeros(n_blocks * block_rows, dtype)
+    weight[:n_rows] = 1
+    blocks = rows.reshape(columns + 1, n_blocks, block_rows).swapaxes(0, 1)
+    return Block(blocks, weight.reshape(n_blocks, block_rows))
+
+
+def _padded(kernel: Kernel) -> tuple[Kernel, int]:
+    """Round K up to 2, 4, 6, ... 16, 20, 24, 28, 32, 40, ..., with slots that win no row."""
+    components = len(_peaks(kernel))
+    extra = -components % max(2, 1 << max(components.bit_length() - 3, 0))
+    kernel = map_arrays(partial(_with_zeros, extra), kernel)
+    _peaks(kernel)[components:] = -np.inf
+    return kernel, components
+
+
+def _with_zeros(extra: int, array: np.ndarray) -> np.ndarray:
+    return np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
+
+
+def _peaks(kernel: Kernel) -> np.ndarray:
+    """A view of the constant term of each component's logit."""
+    match kernel:
+        case Expanded(coefficients):
+            return np.asarray(coefficients[:, 0])
+        case Centred(log_rho):
+            return np.asarray(log_rho.peak)

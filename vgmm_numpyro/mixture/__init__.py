@@ -1,0 +1,1 @@
+"""The mixture: its prior, posterior, summary and predictive."""

@@ -1,0 +1,1 @@
+"""The model and guide in NumPyro. No other layer imports it."""

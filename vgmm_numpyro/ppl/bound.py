@@ -1,0 +1,55 @@
+"""The ELBO as NumPyro's own `TraceEnum_ELBO` computes it, a block of rows at a time."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer import TraceEnum_ELBO
+from numpyro.infer.util import log_density
+
+from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.ppl import guide, model
+from vgmm_numpyro.ppl.params import to_params
+from vgmm_numpyro.values import take
+
+Draws = dict[str, Array]
+
+
+def elbo_draws(
+    blocks: Iterable[np.ndarray], prior: Prior, posterior: Belief, other: Belief, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For `count` draws theta of the guide: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
+    with jax.enable_x64(True):
+        draws, log_ratios, prior_terms = jax.device_get(_draw(prior, posterior, other, count))
+        params = to_params(posterior, prior.belief())
+        elbos = prior_terms.copy()
+        for x in blocks:
+            for index in range(count):
+                draw = {name: take(site, index) for name, site in draws.items()}
+                # Each block's ELBO includes the terms of theta alone, which must count once.
+                elbos[index] += float(_elbo(params | draw, x, prior)) - prior_terms[index]
+    return elbos, log_ratios
+
+
+@jax.jit
+def _elbo(params: Draws, x: Array, prior: Prior) -> Array:
+    """Sample sites that `params` names take the given values, so the key is not used."""
+    elbo = TraceEnum_ELBO(max_plate_nesting=1)
+    return -elbo.loss(jax.random.key(0), params, model.model, guide.guide, x, prior)
+
+
+@jax.jit(static_argnames="count")
+def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
+    def one(key: Array) -> tuple[Draws, Array, Array]:
+        trace = handlers.trace(handlers.seed(guide.parameters, key)).get_trace(posterior)
+        draw = {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
+        log_q = log_density(guide.parameters, (posterior,), {}, draw)[0]
+        log_other = log_density(guide.parameters, (other,), {}, draw)[0]
+        log_prior = log_density(model.parameters, (prior,), {}, draw)[0]
+        return draw, log_q - log_other, log_prior - log_q
+
+    return jax.lax.map(one, jax.random.split(jax.random.key(0), count))

@@ -1,0 +1,37 @@
+"""The arguments of the model and guide, as JAX arrays."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.arguments import checked_prior
+from vgmm_numpyro.data.table import as_table
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.values import map_arrays, register_pytrees
+
+register_pytrees()
+
+
+def as_arrays(x: Any, prior: Prior) -> tuple[Array, Prior]:
+    """(N, D) rows and a complete prior, in JAX's current float type."""
+    rows = _floats(x if isinstance(x, jax.Array) else as_table(x).values)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    return rows, prior_arrays(prior, rows.shape[1])
+
+
+def prior_arrays(prior: Prior, columns: int) -> Prior:
+    if not isinstance(prior, Prior) or len(prior.given()) < 5 or np.ndim(prior.concentration) != 1:
+        raise ValueError(
+            "the model and guide need a vg.Prior with every field, and with a concentration "
+            "for each component; fit.prior is one"
+        )
+    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(prior)):
+        prior = checked_prior(prior, np.size(prior.concentration), columns)
+    return map_arrays(_floats, prior)
+
+
+def _floats(array: Any) -> Array:
+    return jnp.asarray(array, dtype=jnp.result_type(float))

@@ -1,0 +1,170 @@
+"""`Fit`: a fitted mixture, and what it says about new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.arguments import whole_number
+from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
+from vgmm_numpyro.display import components_table
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.values import map_arrays
+
+ACTIVE_COUNT = 0.5
+_PRINTED_COLUMNS = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A variational posterior. Arrays are NumPy, read-only and in the data's units.
+
+    Attributes:
+        prior: The complete prior that was used.
+        posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
+        counts: N_k, the rows that each component holds.
+        elbo: The bound on ln p(x) under `prior`, with every constant.
+        elbo_trace: The bound after each iteration.
+        converged: Whether the bound had stopped rising, to within `tol` per row.
+        n_rows: The number of rows fitted.
+        columns: Their names, if they came in a frame.
+    """
+
+    prior: Prior
+    posterior: Belief
+    counts: np.ndarray
+    elbo: float
+    elbo_trace: np.ndarray
+    converged: bool
+    n_rows: int
+    columns: Names | None
+    tol: float
+    dtype: str
+
+    def __post_init__(self) -> None:
+        for name in ("prior", "posterior", "counts", "elbo_trace"):
+            object.__setattr__(self, name, map_arrays(_read_only, getattr(self, name)))
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.elbo_trace)
+
+    @property
+    def n_components(self) -> int:
+        """The number of slots, empty ones included."""
+        return len(self.counts)
+
+    @property
+    def n_active(self) -> int:
+        """The number of components that hold at least half a row."""
+        return int((self.counts >= ACTIVE_COUNT).sum())
+
+    @property
+    def weights(self) -> np.ndarray:
+        """E[pi], (K,)."""
+        return _read_only(self.posterior.weights.mean)
+
+    @property
+    def means(self) -> np.ndarray:
+        """m_k, (K, D)."""
+        return _read_only(self.posterior.components.mean)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """The inverse of E[Lambda_k], (K, D, D)."""
+        return _read_only(self.posterior.components.covariance)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The most probable component of each row under the predictive, (N,)."""
+        return self._by_row(x, self.posterior.log_predictive, lambda logits: logits.argmax(0))
+
+    def predict_proba(self, x: Any) -> np.ndarray:
+        """Each component's probability under the predictive, (N, K)."""
+        return self._by_row(x, self.posterior.log_predictive, _softmax)
+
+    def log_prob(self, x: Any) -> np.ndarray:
+        """The log density of the predictive, a mixture of Student-t distributions, (N,)."""
+        return self._by_row(x, self.posterior.log_predictive, _log_sum_exp)
+
+    def responsibilities(self, x: Any) -> np.ndarray:
+        """The variational r_nk, (N, K)."""
+        return self._by_row(x, self.posterior.log_rho(), _softmax)
+
+    def sample(self, n: int, seed: int = 0) -> np.ndarray:
+        """Draws from the predictive, (n, D)."""
+        rng = np.random.default_rng(whole_number("seed", seed, 0))
+        labels = rng.choice(self.n_components, whole_number("n", n, 0), p=self.weights)
+        return np.asarray(self.posterior.components.predictive().sample(rng, labels))
+
+    def describe(self, max_columns: int | None = None) -> str:
+        """The printed form, with all the columns unless `max_columns` limits them."""
+        n_columns = self.means.shape[1]
+        names = [str(name) for name in self.columns or (f"x{j}" for j in range(n_columns))]
+        state = "converged after" if self.converged else "NOT CONVERGED after"
+        active = np.flatnonzero(self.counts >= ACTIVE_COUNT)
+        deviations = np.sqrt(self.covariances.diagonal(0, 1, 2))
+        lines = [
+            f"Gaussian mixture of {_counted(self.n_active, 'component')}, fitted to "
+            f"{_counted(self.n_rows, 'row')} of {_counted(n_columns, 'column')}",
+            f"ELBO {self.elbo:.6f}, {state} {_counted(self.n_iter, 'iteration')}",
+            "",
+            components_table(
+                active, self.weights, self.counts, names[:max_columns], self.means, deviations
+            ),
+        ]
+        if empty := self.n_components - self.n_active:
+            lines.append(f"Not shown: {_counted(empty, 'empty component')}.")
+        if hidden := n_columns - len(names[:max_columns]):
+            lines.append(f"Not shown: {_counted(hidden, 'more column')}; see describe().")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.describe(_PRINTED_COLUMNS)
+
+    def _by_row(
+        self,
+        x: Any,
+        logits_of: Callable[[np.ndarray], np.ndarray],
+        finish: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        values = matching_table(self, x).values
+        results = []
+        for rows in row_slices(len(values), self.posterior.components.mean.size):
+            with np.errstate(over="ignore", invalid="ignore"):
+                logits = logits_of(np.array(values[rows].T, dtype=np.float64, order="C"))
+            if not (usable := np.isfinite(logits.max(0))).all():
+                raise ValueError(
+                    f"row {rows.start + usable.argmin()} of x is so far from every component "
+                    "that its squared distance is beyond floating point"
+                )
+            results.append(finish(logits))
+        return np.concatenate(results)
+
+
+def matching_table(fit: Fit, x: Any) -> Table:
+    """Check `x`, and put its columns in the fit's order."""
+    return as_table(x, fit.columns, fit.posterior.components.columns)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    shares = np.exp(logits - logits.max(0))
+    return np.asarray(shares / shares.sum(0)).T
+
+
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    top = logits.max(0)  # SciPy's logsumexp takes several times as long.
+    return np.asarray(top + np.log(np.exp(logits - top).sum(0)))
+
+
+def _read_only(array: Any) -> Any:
+    copy = np.array(array)
+    copy.flags.writeable = False
+    return copy[()]
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,44 @@
+"""Immutable records of arrays, which become pytrees once JAX is in use."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar, dataclass_transform
+
+from vgmm_numpyro.arrays import Array
+
+T = TypeVar("T")
+
+_unregistered: list[type] = []
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def value(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass and a future pytree."""
+    _unregistered.append(cls)
+    return dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+
+def register_pytrees() -> None:
+    """Tell JAX about the values. Modules that import JAX call this as they load."""
+    import jax
+
+    while _unregistered:
+        jax.tree_util.register_dataclass(_unregistered.pop())
+
+
+def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:
+    """`jax.tree.map` for values, without importing JAX."""
+    if not dataclasses.is_dataclass(first):
+        mapped: T = function(first, *others)
+        return mapped
+    fields: dict[str, Any] = {
+        field.name: map_arrays(function, *(getattr(v, field.name) for v in (first, *others)))
+        for field in dataclasses.fields(first)
+        if not field.metadata.get("static")
+    }
+    return dataclasses.replace(first, **fields)  # type: ignore[type-var]
+
+
+def take(batch: T, index: Array) -> T:
+    """Index the leading axis of every array in a value."""
+    return map_arrays(lambda array: array[index], batch)
