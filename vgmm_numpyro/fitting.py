@@ -66,8 +66,7 @@ def fit(
     units = Units.of(table, dtype)
     prior = completed(prior, units, components)
     belief = units.inward(prior.belief())
-    with progress_bar(progress) as tick:
-        rows = hold_rows(table, units, components, dtype)
+    with progress_bar(progress) as tick, hold_rows(table, units, components, dtype) as rows:
         if init is None:
             start = best_of_restarts(table, units, belief, seed, max_iter, tick)
         elif isinstance(init, Fit):

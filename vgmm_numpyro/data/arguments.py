@@ -45,7 +45,7 @@ def require_room(components: int, n_rows: int, columns: int) -> None:
         hint = f" x has only {n_rows:,} rows: is it transposed?" if n_rows < columns else ""
         raise ValueError(
             f"{components} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
-            f"memory for their covariances alone; the limit is {MAX_MATRIX_ENTRIES >> 27} GiB.{hint}"
+            f"memory for the covariances alone; the limit is {MAX_MATRIX_ENTRIES >> 27} GiB.{hint}"
         )
 
 

@@ -28,6 +28,8 @@ class Table:
 
 def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> Table:
     """Check `x`. Given a fit's `names` and `columns`, a frame's columns are picked by name."""
+    if isinstance(x, Table):
+        return x
     table = _from_frame(x, names) if _is_frame(x) else _from_array(x)
     n_rows, n_columns = table.values.shape
     if n_rows == 0 or n_columns == 0:

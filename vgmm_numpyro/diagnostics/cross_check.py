@@ -70,8 +70,8 @@ def cross_check(fit: Fit, x: Any) -> CrossCheck:
     table = matching_table(fit, x)
     units = Units.of(table)
     prior, posterior = units.inward(fit.prior.belief()), units.inward(fit.posterior)
-    rows = hold_rows(table, units, fit.n_components, "float64")
-    summary, evidence = rows.sweep(posterior.log_rho())
+    with hold_rows(table, units, fit.n_components, "float64") as rows:
+        summary, evidence = rows.sweep(posterior.log_rho())
     updated = prior.updated(summary)
     jacobian = rows.count * units.log_jacobian
     recomputed = float(evidence - posterior.kl(prior)) + jacobian

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace, special
-from vgmm_numpyro.families.linalg import inverse, log_det, outer
+from vgmm_numpyro.families.linalg import inverse, log_det, lower_inverse, outer
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.student_t import StudentT
 from vgmm_numpyro.values import value
@@ -37,7 +37,7 @@ class GaussWishart:
 
     @cached_property
     def inverse_scale_root(self) -> Float[Array, "*batch K D D"]:
-        return namespace(self.scale).linalg.inv(self.scale_root)
+        return lower_inverse(self.scale_root)
 
     @cached_property
     def inverse_scale(self) -> Float[Array, "*batch K D D"]:

@@ -20,6 +20,31 @@ def log_det(root: Float[Array, "... D D"]) -> Float[Array, "..."]:
     return 2 * namespace(root).log(diagonal(root)).sum(-1)
 
 
+def squared_distances(
+    x: Float[Array, "D N"], centre: Float[Array, "... D"], root: Float[Array, "... D D"]
+) -> Float[Array, "... N"]:
+    """|root^T (x - centre)|^2, with all the roots stacked into one product."""
+    white = stacked_product(root.mT, x)
+    white -= root.mT @ centre[..., None]
+    white *= white
+    return white.sum(-2)
+
+
+def stacked_product(stack: Float[Array, "... A"], matrix: Float[Array, "A B"]) -> Array:
+    """`stack @ matrix` as one large product, where `@` would make many small ones."""
+    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+
+
+def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+    """Invert a lower triangle by halves, in a fraction of the time of a general inverse."""
+    xp, half = namespace(root), root.shape[-1] // 2
+    if half < 6:
+        return xp.linalg.inv(root.mT).mT  # An upper triangle needs no pivots, so zeros stay exact.
+    top, bottom = lower_inverse(root[..., :half, :half]), lower_inverse(root[..., half:, half:])
+    corner = -bottom @ root[..., half:, :half] @ top
+    return xp.block([[top, xp.zeros_like(corner.mT)], [corner, bottom]])
+
+
 def inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """Invert a positive definite matrix, so that the result is positive definite too."""
     xp = namespace(matrix)
@@ -27,5 +52,5 @@ def inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     # A far outlier can leave a sum of outer products singular to rounding. This lifts the
     # diagonal by no more than that rounding.
     lifted = matrix * (1 + 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size))
-    inverse_root = xp.linalg.inv(xp.linalg.cholesky(lifted))
+    inverse_root = lower_inverse(xp.linalg.cholesky(lifted))
     return inverse_root.mT @ inverse_root

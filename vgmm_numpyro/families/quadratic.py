@@ -5,6 +5,7 @@ from __future__ import annotations
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.families.linalg import squared_distances
 from vgmm_numpyro.values import value
 
 
@@ -17,8 +18,7 @@ class Quadratic:
     root: Float[Array, "*batch K D D"]
 
     def __call__(self, x: Float[Array, "D N"]) -> Float[Array, "*batch K N"]:
-        white = self.root.mT @ (x - self.centre[..., None])
-        return self.peak[..., None] - (white * white).sum(-2) / 2
+        return self.peak[..., None] - squared_distances(x, self.centre, self.root) / 2
 
     def shifted(self, shift: Float[Array, "*batch K"]) -> Quadratic:
         return Quadratic(self.peak + shift, self.centre, self.root)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace, special
-from vgmm_numpyro.families.linalg import log_det
+from vgmm_numpyro.families.linalg import log_det, squared_distances
 from vgmm_numpyro.values import value
 
 
@@ -21,13 +21,13 @@ class StudentT:
     def log_prob(self, x: Float[Array, "D N"]) -> Float[Array, "K N"]:
         xp, gammaln = namespace(x, self.dof), special(self.dof).gammaln
         columns, dof = len(x), self.dof[:, None]
-        white = self.root.mT @ (x - self.mean[..., None])
+        distances = squared_distances(x, self.mean, self.root)
         peak = (
             gammaln((dof + columns) / 2)
             - gammaln(dof / 2)
             + (log_det(self.root)[:, None] - columns * xp.log(dof * np.pi)) / 2
         )
-        return peak - (dof + columns) / 2 * xp.log1p((white * white).sum(-2) / dof)
+        return peak - (dof + columns) / 2 * xp.log1p(distances / dof)
 
     def sample(self, rng: np.random.Generator, labels: Int[Array, " N"]) -> Float[Array, "N D"]:
         """One draw from each of the components that `labels` names."""

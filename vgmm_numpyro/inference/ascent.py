@@ -66,9 +66,9 @@ def ascend(
         trace.append(state.elbo)
         tick(f"gain per row {gain / rows.count:.1e}")
         # A small gain may be rounding, or a saddle that the next update starts to leave.
-        if (tol > 0 or iteration == max_iter) and gain < enough:
-            if np.max(state.posterior.kl(prior.updated(summary))) < enough:
-                return Ascent(state, trace, converged=True)
+        slowed = (tol > 0 or iteration == max_iter) and gain < enough
+        if slowed and np.max(state.posterior.kl(prior.updated(summary))) < enough:
+            return Ascent(state, trace, converged=True)
     return Ascent(state, trace, converged=False)
 
 

@@ -1,18 +1,22 @@
 """The choice between NumPy and the compiled pass."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.inference.rows import EagerRows, Rows
 
 # Below both, importing JAX and compiling take longer than they save.
 EAGER_ROWS = 10_000
-EAGER_WORK = 5e8  # N * K * D * D
+EAGER_WORK = 2e8  # N * K * D * D
 
 
-def hold_rows(table: Table, units: Units, components: int, dtype: str) -> Rows:
+def hold_rows(
+    table: Table, units: Units, components: int, dtype: str
+) -> AbstractContextManager[Rows]:
     n_rows, columns = table.values.shape
     if n_rows <= EAGER_ROWS and n_rows * components * columns**2 <= EAGER_WORK:
-        return EagerRows(units.scaled(table.values), dtype)
-    from vgmm_numpyro.inference.compiled import CompiledRows
+        return nullcontext(EagerRows(units.scaled(table.values), dtype))
+    from vgmm_numpyro.inference.compiled import compiled_rows
 
-    return CompiledRows(table, units, dtype)
+    return compiled_rows(table, units, dtype)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
@@ -21,16 +22,23 @@ from vgmm_numpyro.values import map_arrays, register_pytrees, take
 register_pytrees()
 
 
+@contextmanager
+def compiled_rows(table: Table, units: Units, dtype: str) -> Iterator[Rows]:
+    # XLA does not spread a loop of small blocks over the cores, so a thread runs each chunk.
+    # BLAS's idle threads would spin on those same cores after every update.
+    with ThreadPoolExecutor(_threads()) as pool, threadpool_limits(1, user_api="blas"):
+        yield CompiledRows(table, units, dtype, pool)
+
+
 class CompiledRows(Rows):
     """Rows in chunks of one shape, so that a new N compiles nothing."""
 
-    def __init__(self, table: Table, units: Units, dtype: str) -> None:
-        self.count, self.dtype = len(table.values), dtype
+    widest_expansion = 192
+
+    def __init__(self, table: Table, units: Units, dtype: str, pool: Executor) -> None:
+        self.count, self.dtype, self._pool = len(table.values), dtype, pool
         n_blocks, block_rows = _chunk_shape(table.values.shape[1])
-        # XLA does not spread a loop of small blocks over the cores, so a thread runs each chunk.
-        threads = min(_cores(), 16) if jax.default_backend() == "cpu" else 4
-        threads = min(threads, -(-len(table.values) // (4 * block_rows)))
-        self._pool = ThreadPoolExecutor(threads)
+        threads = min(_threads(), -(-len(table.values) // (4 * block_rows)))
         chunks_each = -(-len(table.values) // (threads * n_blocks * block_rows))
 
         def stored(x: np.ndarray) -> tuple[Block, int]:
@@ -71,16 +79,17 @@ def _precise() -> Iterator[None]:
         yield
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16) if jax.default_backend() == "cpu" else 1
 
 
 def _chunk_shape(columns: int) -> tuple[int, int]:
     """The blocks in a chunk and the rows in a block. A CPU's block must fit in its cache."""
     if jax.default_backend() == "cpu":
-        block_rows = 512 if columns <= 12 else 256 if columns <= 64 else 128
+        block_rows = 512 if columns <= 8 else 256 if columns <= 16 else 64
         return max(2**19 // (block_rows * (columns + 1)), 32), block_rows
-    return 4, max(2**22 >> columns.bit_length(), 2**10)
+    return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
 
 
 def _chunk(z: np.ndarray, n_blocks: int, block_rows: int, dtype: str) -> Block:

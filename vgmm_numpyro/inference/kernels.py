@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.families.linalg import stacked_product
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.values import value
 
@@ -65,8 +66,9 @@ class Expanded:
         return Expanded(coefficients)
 
     def __call__(self, block: Block) -> Sums:
-        shares, entropy, evidence = _assign(_product(self.coefficients, block.pairs), block.weight)
-        return Sums(_product(shares, block.pairs.T), entropy, evidence)
+        logits = stacked_product(self.coefficients, block.pairs)
+        shares, entropy, evidence = _assign(logits, block.weight)
+        return Sums(stacked_product(shares, block.pairs.T), entropy, evidence)
 
     def unpack(self, moments: np.ndarray) -> tuple[np.ndarray, Array]:
         """The moments as (D+1, D+1) matrices, and the points that they are taken about."""
@@ -75,7 +77,7 @@ class Expanded:
 
 @value
 class Centred:
-    """Subtracts each component's centre first: exact far from the origin, and quicker if wide."""
+    """Subtracts each component's centre first: accurate far from the origin, and lean if wide."""
 
     log_rho: Quadratic
 
@@ -90,19 +92,19 @@ class Centred:
 Kernel = Expanded | Centred
 
 
-def choose_kernel(log_rho: Quadratic, dtype: str) -> Kernel:
+def choose_kernel(log_rho: Quadratic, dtype: str, widest_expansion: int) -> Kernel:
     """The quicker kernel, unless raw moments would cancel."""
-    columns = log_rho.centre.shape[-1]
-    expansion_pays = columns <= min(64, 16 * log_rho.peak.size)
+    # Expanding halves the work for each component, at a cost that all of them share.
+    expansion_pays = log_rho.centre.shape[-1] <= min(widest_expansion, 16 * log_rho.peak.size)
     if expansion_pays and expansion_error(log_rho, dtype) < ACCURACY[dtype]:
         return Expanded.of(log_rho)
     return Centred(log_rho)
 
 
 def expansion_error(log_rho: Quadratic, dtype: str) -> float:
-    """A bound on the rounding error of an expanded logit near any component."""
-    terms = (np.abs(log_rho.centre) + 1)[..., None, :] @ np.abs(log_rho.root)
-    return float(np.finfo(dtype).eps) * float((terms * terms).sum(-1).max())
+    """The rounding error of an expanded logit, near the component where it is worst."""
+    squares = np.vecdot(log_rho.root, log_rho.root) * (np.abs(log_rho.centre) + 1) ** 2
+    return float(np.finfo(dtype).eps) * float(squares.sum(-1).max())
 
 
 def moments_about(
@@ -112,7 +114,8 @@ def moments_about(
 ) -> Float[Array, "*batch K D+1 D+1"]:
     xp = namespace(rows)
     centred = rows - xp.concatenate([xp.zeros_like(origin[..., :1]), origin], axis=-1)[..., None]
-    return (centred * shares[..., None, :]) @ centred.mT
+    centred *= xp.sqrt(shares)[..., None, :]
+    return centred @ centred.mT
 
 
 def _assign(logits: Float[Array, "*batch K B"], weight: Array) -> tuple[Array, Array, Array]:
@@ -128,8 +131,3 @@ def _assign(logits: Float[Array, "*batch K B"], weight: Array) -> tuple[Array, A
     log_total = xp.log(total)
     logits -= log_total
     return shares, -xp.vecdot(shares, logits), ((top + log_total) * weight).sum((-2, -1))
-
-
-def _product(stack: Array, matrix: Array) -> Array:
-    """`stack @ matrix` as one product. NumPy would loop over the batch."""
-    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)

@@ -22,10 +22,11 @@ class Rows(ABC):
 
     count: float
     dtype: str
+    widest_expansion: int
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         """Share each row among the components by the softmax of `log_rho`."""
-        kernel = choose_kernel(log_rho, self.dtype)
+        kernel = choose_kernel(log_rho, self.dtype, self.widest_expansion)
         if self.dtype != "float64":
             kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
         sums = reduce(add_sums, self._sums(kernel))
@@ -39,6 +40,8 @@ class Rows(ABC):
 
 class EagerRows(Rows):
     """On NumPy, for jobs that end before JAX would have started. Takes batches of posteriors."""
+
+    widest_expansion = 40  # The blocks keep their pairs from pass to pass.
 
     def __init__(self, z: np.ndarray, dtype: str = "float64") -> None:
         self.z, self.count, self.dtype = z, z.shape[1], dtype

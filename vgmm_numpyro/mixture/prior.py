@@ -23,11 +23,11 @@ class Prior:
         scale: W_0, the Wishart's (D, D) scale, or its diagonal. E[precision] = dof * scale.
     """
 
-    concentration: Array | None = None
-    mean: Array | None = None
-    mean_precision: Array | None = None
-    dof: Array | None = None
-    scale: Array | None = None
+    concentration: Array = None
+    mean: Array = None
+    mean_precision: Array = None
+    dof: Array = None
+    scale: Array = None
 
     def given(self) -> dict[str, Array]:
         """The fields that were not left out."""

@@ -28,10 +28,12 @@ def elbo_draws(
         params = to_params(posterior, prior.belief())
         elbos = prior_terms.copy()
         for x in blocks:
+            copies = 2 if len(x) == 1 else 1  # Enumeration fails on a plate of one row.
+            rows = np.repeat(x, copies, axis=0)
             for index in range(count):
                 draw = {name: take(site, index) for name, site in draws.items()}
                 # Each block's ELBO includes the terms of theta alone, which must count once.
-                elbos[index] += float(_elbo(params | draw, x, prior)) - prior_terms[index]
+                elbos[index] += (_elbo(params | draw, rows, prior) - prior_terms[index]) / copies
     return elbos, log_ratios
 
 
@@ -42,7 +44,8 @@ def _elbo(params: Draws, x: Array, prior: Prior) -> Array:
     return -elbo.loss(jax.random.key(0), params, model.model, guide.guide, x, prior)
 
 
-@jax.jit(static_argnames="count")
+# Optimising the gamma samplers takes seconds, and they run only a few times.
+@jax.jit(static_argnames="count", compiler_options={"xla_backend_optimization_level": 0})
 def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
     def one(key: Array) -> tuple[Draws, Array, Array]:
         trace = handlers.trace(handlers.seed(guide.parameters, key)).get_trace(posterior)

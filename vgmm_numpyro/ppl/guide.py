@@ -31,9 +31,8 @@ def parameters(posterior: Belief) -> None:
     """The Dirichlet (10.57) and the Gauss-Wisharts (10.59)."""
     both = posterior, jax.lax.stop_gradient(posterior)
     numpyro.sample("weights", Pathwise(*map(_weights, both)))
-    with numpyro.plate("components", len(posterior.components.mean)):
-        precision = numpyro.sample("precision", PathwiseWishart(*map(_precision, both)))
-        numpyro.sample("mean", Pathwise(*(_mean(q, precision) for q in both)))
+    precision = numpyro.sample("precision", PathwiseWishart(*map(_precision, both)).to_event(1))
+    numpyro.sample("mean", Pathwise(*(_mean(q, precision) for q in both)).to_event(1))
 
 
 def _weights(q: Belief) -> dist.Distribution:

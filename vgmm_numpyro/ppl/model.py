@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
@@ -35,9 +34,10 @@ def marginal_model(x: Any, prior: Prior) -> None:
 def parameters(prior: Prior) -> tuple[Array, Array, Array]:
     """Dirichlet weights (10.39), and a Gauss-Wishart for each component (10.40)."""
     weights = numpyro.sample("weights", dist.Dirichlet(prior.concentration))
-    with numpyro.plate("components", jnp.size(prior.concentration)):
-        precision = numpyro.sample("precision", dist.Wishart(prior.dof, prior.scale, **UNCHECKED))
-        mean = numpyro.sample("mean", normal(prior.mean, prior.mean_precision * precision))
+    # The components are an event axis, since enumeration fails beside a plate of size one.
+    wishart = dist.Wishart(prior.dof, prior.scale, **UNCHECKED).expand(weights.shape[-1:])
+    precision = numpyro.sample("precision", wishart.to_event(1))
+    mean = numpyro.sample("mean", normal(prior.mean, prior.mean_precision * precision).to_event(1))
     return weights, mean, precision
 
 

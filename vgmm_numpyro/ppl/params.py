@@ -13,7 +13,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import constraints
 
-from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.mixture.belief import Belief
@@ -56,13 +56,12 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
 
 def to_params(posterior: Belief, prior: Belief) -> dict[str, Array]:
     part, frame = posterior.components, prior.components
-    root = namespace(part.scale).tril(_inverse_root(frame) @ part.precision_root)
     return {
         "q_concentration": posterior.weights.concentration,
         "q_mean": (part.mean - frame.mean) @ frame.precision_root[0],
         "q_mean_precision": part.mean_precision,
         "q_dof": part.dof,
-        "q_precision_root": root,
+        "q_precision_root": _inverse_root(frame) @ part.precision_root,
     }
 
 

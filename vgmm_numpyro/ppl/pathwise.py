@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 from vgmm_numpyro.arrays import Array
@@ -25,7 +26,7 @@ class Pathwise(dist.Distribution):
         super().__init__(live.batch_shape, live.event_shape, validate_args=False)
 
     @property
-    def support(self) -> Any:  # type: ignore[override]
+    def support(self) -> Any:
         return self.live.support
 
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
@@ -41,5 +42,5 @@ class PathwiseWishart(Pathwise):
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
         draw = super().sample(key, sample_shape)
         columns = draw.shape[-1]
-        rounding = 4 * columns * jnp.finfo(draw.dtype).eps
+        rounding = 4 * columns * float(np.finfo(draw.dtype).eps)
         return draw + rounding * jnp.eye(columns) * (draw + rounding * self.frozen.mean)

@@ -1,0 +1,51 @@
+"""Data and priors that several test files use."""
+
+from pathlib import Path
+
+import numpy as np
+
+import vgmm_numpyro as vg
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "examples" / "data"
+
+RAW_FAITHFUL = np.loadtxt(DATA / "faithful.csv", delimiter=",", skiprows=1)
+FAITHFUL = (RAW_FAITHFUL - RAW_FAITHFUL.mean(0)) / RAW_FAITHFUL.std(0)
+GALAXIES = np.loadtxt(DATA / "galaxies.csv", skiprows=1) / 1000
+
+
+def textbook_prior(columns=2, concentration=1.0, **changes):
+    fields = {"mean": np.zeros(columns), "mean_precision": 1, "dof": columns + 1}
+    return vg.Prior(concentration, **fields | {"scale": np.eye(columns)} | changes)
+
+
+def blobs(seed=0, rows=200, columns=2):
+    """Three unit Gaussians, 8 apart, and their labels."""
+    labels = np.repeat(np.arange(3), rows)
+    centres = 8 * np.eye(3, columns, k=-1)
+    return centres[labels] + np.random.default_rng(seed).normal(size=(3 * rows, columns)), labels
+
+
+def random_spd(rng, size):
+    matrix = rng.normal(size=(size, size + 3))
+    return matrix @ matrix.T / (size + 3)
+
+
+def random_problem(seed, rows, columns, components):
+    """Overlapping clusters, a lopsided prior, and a rough start."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(components, size=rows)
+    x = 3 * rng.normal(size=(components, columns))[labels] + rng.normal(size=(rows, columns)) + 5
+    prior = vg.Prior(
+        concentration=rng.uniform(0.2, 3, components),
+        mean=5 + rng.normal(size=columns),
+        mean_precision=rng.uniform(0.1, 2),
+        dof=columns + rng.uniform(0, 3),
+        scale=random_spd(rng, columns),
+    )
+    start = (np.eye(components)[labels] + rng.dirichlet(np.ones(components), rows)) / 2
+    return x, prior, start
+
+
+def same_partition(first, second):
+    return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))

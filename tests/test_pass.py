@@ -1,0 +1,85 @@
+"""The pass, on each backend and kernel, against sums over the whole array."""
+
+import numpy as np
+import pytest
+from cases import blobs, random_spd
+from numpy.testing import assert_allclose
+from scipy.special import entr, logsumexp, softmax
+
+import vgmm_numpyro as vg
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.families.quadratic import Quadratic
+from vgmm_numpyro.inference import backend, compiled
+from vgmm_numpyro.inference.starts import summarise
+
+
+@pytest.fixture(params=["numpy", "jax"])
+def either_backend(request, monkeypatch):
+    monkeypatch.setattr(backend, "EAGER_ROWS", 0 if request.param == "jax" else np.inf)
+    monkeypatch.setattr(backend, "EAGER_WORK", np.inf)
+
+
+@pytest.mark.usefixtures("either_backend")
+@pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-10), ("float32", 1e-4)])
+@pytest.mark.parametrize(
+    ("rows", "columns", "components"), [(1, 1, 1), (2500, 3, 5), (700, 20, 17), (300, 70, 3)]
+)
+def test_pass_equals_the_plain_sums(rows, columns, components, dtype, error):
+    rng = np.random.default_rng(rows)
+    x = rng.normal(size=(rows, columns))
+    precision = np.array([random_spd(rng, columns) for _ in range(components)]) / columns
+    peak, centre = rng.normal(size=components), rng.normal(size=(components, columns))
+    units = Units(np.zeros(columns), np.ones(columns))
+    with backend.hold_rows(Table(x, None), units, components, dtype) as held:
+        summary, evidence = held.sweep(Quadratic(peak, centre, np.linalg.cholesky(precision)))
+
+    offset = x[:, None] - centre
+    logits = peak - np.einsum("nki,kij,nkj->nk", offset, precision, offset) / 2
+    r = softmax(logits, axis=1)
+    scatter = [np.cov(x.T, aweights=w, bias=True).reshape(columns, -1) * w.sum() for w in r.T]
+    assert_allclose(evidence, logsumexp(logits, axis=1).sum(), rtol=error)
+    assert_allclose(summary.count, r.sum(0), rtol=error)
+    assert_allclose(summary.entropy, entr(r).sum(0), rtol=error)
+    assert_allclose(summary.mean, r.T @ x / r.sum(0)[:, None], atol=error)
+    assert_allclose(summary.scatter, scatter, rtol=error, atol=error * 10)
+
+
+@pytest.mark.usefixtures("either_backend")
+@pytest.mark.parametrize(
+    ("dtype", "distance", "error"),
+    [
+        ("float64", 1e3, 1e-9),
+        ("float64", 1e9, 1e-6),
+        ("float32", 1e2, 1e-3),
+        ("float32", 1e4, 1e-3),
+    ],
+)
+def test_tight_cluster_far_from_the_centre(dtype, distance, error):
+    x, labels = blobs()
+    x[labels == 2] += distance
+    prior = vg.Prior(1, mean=0, mean_precision=1e-30, dof=2, scale=1)
+    fit = vg.fit(x, prior=prior, init=np.eye(3)[labels], dtype=dtype, tol=0, max_iter=3)
+    expected = (np.eye(2) + 200 * np.cov(x[labels == 2].T, bias=True)) / 202
+    assert_allclose(fit.covariances[2], expected, atol=error)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_merged_summaries_equal_the_summary_of_all_rows(seed):
+    rng = np.random.default_rng(seed)
+    z, shares = 1e6 + rng.normal(size=(3, 50)), rng.dirichlet(np.ones(4), 50).T
+    cut = rng.integers(1, 50)
+    shares[0, :cut] = 0
+    merged = summarise(z[:, :cut], shares[:, :cut]).merged(summarise(z[:, cut:], shares[:, cut:]))
+    for name, expected in vars(summarise(z, shares)).items():
+        assert_allclose(getattr(merged, name), expected, rtol=0, atol=1e-7)
+
+
+def test_new_row_and_component_counts_compile_nothing():
+    x, labels = blobs(rows=140_000)
+    vg.fit(x[:12_000], init=np.eye(4)[labels[:12_000]], tol=0, max_iter=1)
+    compiled_so_far = compiled._sum_blocks._cache_size()
+    fit = vg.fit(x, init=np.eye(3)[labels], tol=0, max_iter=2)
+    assert compiled._sum_blocks._cache_size() == compiled_so_far > 0
+    assert fit.counts.sum() == pytest.approx(len(x), abs=1e-6)
+    assert_allclose(fit.means, [[0, 0], [8, 0], [0, 8]], atol=0.02)
