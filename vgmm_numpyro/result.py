@@ -13,7 +13,7 @@ from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
 from vgmm_numpyro.display import components_table
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.values import map_arrays
+from vgmm_numpyro.values import map_arrays, register_pytrees
 
 ACTIVE_COUNT = 0.5
 _PRINTED_COLUMNS = 16
@@ -46,6 +46,7 @@ class Fit:
     dtype: str
 
     def __post_init__(self) -> None:
+        register_pytrees()
         for name in ("prior", "posterior", "counts", "elbo_trace"):
             object.__setattr__(self, name, map_arrays(_read_only, getattr(self, name)))
 

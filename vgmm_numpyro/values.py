@@ -1,6 +1,7 @@
 """Immutable records of arrays, which become pytrees once JAX is in use."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform
 
@@ -19,11 +20,9 @@ def value(cls: type[T]) -> type[T]:
 
 
 def register_pytrees() -> None:
-    """Tell JAX about the values. Modules that import JAX call this as they load."""
-    import jax
-
-    while _unregistered:
-        jax.tree_util.register_dataclass(_unregistered.pop())
+    """Tell JAX about the values, if something has imported it."""
+    while _unregistered and "jax" in sys.modules:
+        sys.modules["jax"].tree_util.register_dataclass(_unregistered.pop())
 
 
 def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:

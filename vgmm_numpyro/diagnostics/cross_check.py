@@ -101,7 +101,9 @@ def cross_check(fit: Fit, x: Any) -> CrossCheck:
 
 def _parts(table: Table, components: int) -> list[np.ndarray]:
     """Even parts, which have at most two shapes to compile."""
-    wanted = -(-table.values.size * components // _BLOCK_CELLS)
+    # A lone component is not enumerated, so each row then takes a copy of its precision.
+    copies = components if components > 1 else table.values.shape[1]
+    wanted = -(-table.values.size * copies // _BLOCK_CELLS)
     return np.array_split(table.values, min(wanted, len(table.values)))
 
 

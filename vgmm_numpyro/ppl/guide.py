@@ -22,9 +22,10 @@ def guide(x: Any, prior: Prior) -> None:
     parameters(posterior)
     # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
     logits = jax.lax.stop_gradient(posterior).log_rho()(x.T).T
+    # NumPyro cannot enumerate a single value, and a draw of it is exact anyway.
+    infer = {"enumerate": "parallel"} if logits.shape[1] > 1 else {}
     with numpyro.plate("rows", len(x)):
-        assignment = dist.Categorical(logits=logits, **UNCHECKED)
-        numpyro.sample("assignment", assignment, infer={"enumerate": "parallel"})
+        numpyro.sample("assignment", dist.Categorical(logits=logits, **UNCHECKED), infer=infer)
 
 
 def parameters(posterior: Belief) -> None:

@@ -10,9 +10,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.arguments import checked_prior
 from vgmm_numpyro.data.table import as_table
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.values import map_arrays, register_pytrees
-
-register_pytrees()
+from vgmm_numpyro.values import map_arrays
 
 
 def as_arrays(x: Any, prior: Prior) -> tuple[Array, Prior]:
