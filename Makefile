@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint benchmark
 
 demo: $(VENV)/.installed
-	$(BIN)/vgmm fit examples/data/faithful.csv --components 2 --check
+	$(BIN)/vgmm fit examples/data/faithful.csv --check
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4

@@ -28,11 +28,11 @@ def saved(tmp_path, text):
 
 def test_installed_command_fits_and_checks():
     command = Path(sysconfig.get_path("scripts")) / "vgmm"
-    arguments = ["fit", FAITHFUL_CSV, "--components", "2", "--check"]
+    arguments = ["fit", FAITHFUL_CSV, "--check"]
     output = subprocess.check_output([command, *arguments], text=True)
     assert "eruptions" in output
     assert "Cross-check passed" in output
-    assert output.count(f"{vg.fit(RAW_FAITHFUL, 2).elbo:.6f}") == 3
+    assert output.count(f"{vg.fit(RAW_FAITHFUL).elbo:.6f}") == 3
 
 
 def test_json_is_the_fit(capsys):
@@ -81,9 +81,13 @@ def test_mistakes_get_a_message(arguments, cause, capsys):
         (CLEAN.replace("\n", "\r"), ""),
         (CLEAN.replace("\n", "\n\n,\n"), ""),
         (CLEAN.replace("-", "\u2212"), ""),
+        (CLEAN.replace("0\n", "0,\n"), ""),
+        ("# " + CLEAN.replace(",", " "), ""),
+        ("a b\n1 1.5 20\n2 -3.25 40\n3 5 60\n4 7 80\n", "numbers the rows"),
+        (CLEAN.replace("0\n", "0,3 Jan 2020 10 h\n").replace("b", "b,day"), "holds text"),
         ("\ufeff" + CLEAN, ""),
-        ("Survey, 2020\n\n" + CLEAN, "above the header"),
-        ("Température,\n,\n".encode("cp1252") + CLEAN.encode(), "above the header"),
+        ("Survey, 2020\n\n" + CLEAN, "line 3 as the header"),
+        ("Température,\n,\n".encode("cp1252") + CLEAN.encode(), "line 3 as the header"),
         (CLEAN.replace("\n", ",\n"), "it is empty"),
         (CLEAN.replace("\n", ',"x, y"\n'), "holds text"),
         ('"",a,b\n4,1.5,20\n9,-3.25,40\n2,5,60\n3,7,80\n', "numbers the rows"),
@@ -97,9 +101,17 @@ def test_files_as_people_save_them(tmp_path, text, note):
     assert note in "".join(notes) if note else not notes
 
 
-@pytest.mark.parametrize("header", ["", "0,1\n", "a,2020\n"])
+@pytest.mark.parametrize("header", ["", "0,1\n", "a,2020\n", "2020,2021\n"])
 def test_header_that_is_absent_or_numeric(tmp_path, header):
     assert_array_equal(read_table(saved(tmp_path, header + CLEAN[4:]))[0].values, VALUES)
+
+
+def test_header_can_be_declared(tmp_path):
+    assert read_table(saved(tmp_path, "400,410\n" + CLEAN[4:]), None, True)[0].names == (
+        "400",
+        "410",
+    )
+    assert len(read_table(saved(tmp_path, "0,1\n" + CLEAN[4:]), None, False)[0].values) == 5
 
 
 @pytest.mark.parametrize(
@@ -112,6 +124,12 @@ def test_header_that_is_absent_or_numeric(tmp_path, header):
         (CLEAN.replace("40", "inf"), "line 3, column 'b'"),
         (CLEAN.replace("-3.25", "#N/A"), "line 3, column 'a': '#N/A' is a missing value"),
         (CLEAN + "7,8,9\n", "line 6 has 3 cells"),
+        ("5.1,NA\n" + CLEAN[4:], "line 1, column 'x1': 'NA' is a missing value"),
+        (",4\n" + CLEAN[4:], "line 1, column 'x0': '' is a missing value"),
+        ("5.1x,4.2\n" + CLEAN[4:], "line 1, column 'x0'"),
+        ("a,b,\n1,5,9\n" + CLEAN[4:], "line 3, column 'x2'"),
+        ("a;b\n980;5\n1.025;6\n", "line 3, column 'a': '1.025' is ambiguous"),
+        ("a;b\n5'126;5\n4'100;6\n", "line 2, column 'a'.* ambiguous"),
         (CLEAN + "7\n", "line 6 has 1 cells"),
         ("a\n1,5\n2,5\n", "line 2 has 2 cells"),
         ("a;b\n1,234;5\n2,345;6\n", "line 2, column 'a': '1,234' is ambiguous"),

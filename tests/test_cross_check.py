@@ -21,7 +21,6 @@ def test_passes_at_the_default_tol_in_any_units(unit, offset, components, dtype)
     fit = vg.fit(x, components, dtype=dtype)
     check = vg.cross_check(fit, x)
     assert check.passed, check
-    assert check.closed_form == fit.elbo
     assert check.spread < 1e-9
     if dtype == "float64" and offset < 1e12:
         assert check.numpyro == pytest.approx(fit.elbo, abs=1e-6)
@@ -67,6 +66,19 @@ def test_fails_an_unconverged_fit_for_that_reason_alone():
     assert check.numpyro == pytest.approx(fit.elbo, abs=1e-8)
 
 
+def test_names_other_rows_as_the_cause():
+    assert "number or weight" in vg.cross_check(vg.fit(FAITHFUL, 2), FAITHFUL[:136]).failures[0]
+
+
+@pytest.mark.parametrize(("outlier", "provable"), [(1e6, True), (1e10, False), (1e20, False)])
+def test_proves_nothing_where_rounding_could_hide_a_fault(outlier, provable):
+    x = np.vstack([RAW_FAITHFUL[1:], [outlier, outlier]])
+    fit = vg.fit(x, 2, tol=0, max_iter=50)
+    check = vg.cross_check(fit, x)
+    assert check.passed if provable else "nothing can be proved" in check.failures[0]
+    assert not vg.cross_check(replace(fit, elbo=fit.elbo + 0.2), x).passed
+
+
 def test_catches_a_fault_in_the_shared_update(monkeypatch):
     """Early printings of PRML add 1 to nu_k. The closed form agrees with itself about that."""
     sound = GaussWishart.updated
@@ -87,7 +99,7 @@ def test_large_data_is_checked_in_bounded_blocks(monkeypatch):
 
     def spy(blocks, *args):
         blocks = list(blocks)
-        sizes.extend(map(len, blocks))
+        sizes.extend(len(rows) for rows, _ in blocks)
         return real(blocks, *args)
 
     monkeypatch.setattr(cross_check, "elbo_draws", spy)

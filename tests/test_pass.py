@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import entr, logsumexp, softmax
 
 import vgmm_numpyro as vg
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.quadratic import Quadratic
@@ -30,19 +31,24 @@ def test_pass_equals_the_plain_sums(rows, columns, components, dtype, error):
     x = rng.normal(size=(rows, columns))
     precision = np.array([random_spd(rng, columns) for _ in range(components)]) / columns
     peak, centre = rng.normal(size=components), rng.normal(size=(components, columns))
-    units = Units(np.zeros(columns), np.ones(columns))
-    with backend.hold_rows(Table(x, None), units, components, dtype) as held:
+    weights, blur = rng.uniform(0.1, 3, rows), rng.uniform(0, 0.1, columns)
+    units = Units(np.zeros(columns), np.ones(columns), np.zeros(columns))
+    with backend.hold_rows(Source(Table(x, None, weights), units, blur), components, dtype) as held:
         summary, evidence = held.sweep(Quadratic(peak, centre, np.linalg.cholesky(precision)))
 
     offset = x[:, None] - centre
     logits = peak - np.einsum("nki,kij,nkj->nk", offset, precision, offset) / 2
+    logits -= precision.diagonal(0, 1, 2) @ blur / 2
     r = softmax(logits, axis=1)
-    scatter = [np.cov(x.T, aweights=w, bias=True).reshape(columns, -1) * w.sum() for w in r.T]
-    assert_allclose(evidence, logsumexp(logits, axis=1).sum(), rtol=error)
-    assert_allclose(summary.count, r.sum(0), rtol=error)
-    assert_allclose(summary.entropy, entr(r).sum(0), rtol=error)
-    assert_allclose(summary.mean, r.T @ x / r.sum(0)[:, None], atol=error)
-    assert_allclose(summary.scatter, scatter, rtol=error, atol=error * 10)
+    shares = r * weights[:, None]
+    count = shares.sum(0)
+    covariances = [np.cov(x.T, aweights=w, bias=True) + np.diag(blur) for w in shares.T]
+    assert held.dtype == dtype
+    assert_allclose(evidence, weights @ logsumexp(logits, axis=1), rtol=error)
+    assert_allclose(summary.count, count, rtol=error)
+    assert_allclose(summary.entropy, weights @ entr(r), rtol=error)
+    assert_allclose(summary.mean, shares.T @ x / count[:, None], atol=error)
+    assert_allclose(summary.scatter / count[:, None, None], covariances, atol=error)
 
 
 @pytest.mark.usefixtures("either_backend")
@@ -70,8 +76,12 @@ def test_merged_summaries_equal_the_summary_of_all_rows(seed):
     z, shares = 1e6 + rng.normal(size=(3, 50)), rng.dirichlet(np.ones(4), 50).T
     cut = rng.integers(1, 50)
     shares[0, :cut] = 0
-    merged = summarise(z[:, :cut], shares[:, :cut]).merged(summarise(z[:, cut:], shares[:, cut:]))
-    for name, expected in vars(summarise(z, shares)).items():
+    whole, first, second = (
+        summarise(z[:, rows], np.ones(50)[rows], shares[:, rows])
+        for rows in (slice(None), slice(cut), slice(cut, None))
+    )
+    merged = first.merged(second)
+    for name, expected in vars(whole).items():
         assert_allclose(getattr(merged, name), expected, rtol=0, atol=1e-7)
 
 

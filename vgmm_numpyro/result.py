@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro import display
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
-from vgmm_numpyro.display import components_table
+from vgmm_numpyro.display import counted
 from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
 from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.values import map_arrays, register_pytrees
 
-ACTIVE_COUNT = 0.5
 _PRINTED_COLUMNS = 16
 
 
@@ -30,6 +33,7 @@ class Fit:
         elbo: The bound on ln p(x) under `prior`, with every constant.
         elbo_trace: The bound after each iteration.
         converged: Whether the bound had stopped rising, to within `tol` per row.
+        scores: The best score seen at each K that was tried on all the rows.
         n_rows: The number of rows fitted.
         columns: Their names, if they came in a frame.
     """
@@ -40,6 +44,7 @@ class Fit:
     elbo: float
     elbo_trace: np.ndarray
     converged: bool
+    scores: dict[int, float]
     n_rows: int
     columns: Names | None
     tol: float
@@ -62,7 +67,11 @@ class Fit:
     @property
     def n_active(self) -> int:
         """The number of components that hold at least half a row."""
-        return int((self.counts >= ACTIVE_COUNT).sum())
+        return len(active(self.counts))
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self._clusters.labels.max()) + 1
 
     @property
     def weights(self) -> np.ndarray:
@@ -83,6 +92,13 @@ class Fit:
         """The most probable component of each row under the predictive, (N,)."""
         return self._by_row(x, self.posterior.log_predictive, lambda logits: logits.argmax(0))
 
+    def clusters(self, x: Any) -> np.ndarray:
+        """Like `predict`, but components with no dip in density between them count as one, (N,)."""
+        members, labels = self._clusters.members, self._clusters.labels
+        return self._by_row(
+            x, self.posterior.log_predictive, lambda logits: labels[logits[members].argmax(0)]
+        )
+
     def predict_proba(self, x: Any) -> np.ndarray:
         """Each component's probability under the predictive, (N, K)."""
         return self._by_row(x, self.posterior.log_predictive, _softmax)
@@ -93,7 +109,7 @@ class Fit:
 
     def responsibilities(self, x: Any) -> np.ndarray:
         """The variational r_nk, (N, K)."""
-        return self._by_row(x, self.posterior.log_rho(), _softmax)
+        return self._by_row(x, self.posterior.log_rho().blurred(self.prior.blur), _softmax)
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray:
         """Draws from the predictive, (n, D)."""
@@ -103,28 +119,33 @@ class Fit:
 
     def describe(self, max_columns: int | None = None) -> str:
         """The printed form, with all the columns unless `max_columns` limits them."""
-        n_columns = self.means.shape[1]
+        n_columns, shown = self.means.shape[1], active(self.counts)
         names = [str(name) for name in self.columns or (f"x{j}" for j in range(n_columns))]
+        means, variances = self.means[shown], self.covariances[shown].diagonal(0, 1, 2)
+        columns = display.size_columns(shown, self._clusters, self.weights, self.counts)
+        columns += map(display.data_column, names[:max_columns], means.T, variances.T)
         state = "converged after" if self.converged else "NOT CONVERGED after"
-        active = np.flatnonzero(self.counts >= ACTIVE_COUNT)
-        deviations = np.sqrt(self.covariances.diagonal(0, 1, 2))
         lines = [
-            f"Gaussian mixture of {_counted(self.n_active, 'component')}, fitted to "
-            f"{_counted(self.n_rows, 'row')} of {_counted(n_columns, 'column')}",
-            f"ELBO {self.elbo:.6f}, {state} {_counted(self.n_iter, 'iteration')}",
-            "",
-            components_table(
-                active, self.weights, self.counts, names[:max_columns], self.means, deviations
-            ),
+            f"Gaussian mixture of {counted(self.n_active, 'component')} in "
+            f"{counted(self.n_clusters, 'cluster')}, with {self.prior.covariance} covariances",
+            f"Fitted to {counted(self.n_rows, 'row')} of {counted(n_columns, 'column')}: "
+            f"ELBO {self.elbo:.6f}, {state} {counted(self.n_iter, 'iteration')}",
+            f"\n{display.table(columns)}\n",
+            "Each column shows mean (standard deviation).",
+            display.nearby_scores(self.scores, self.n_components),
         ]
         if empty := self.n_components - self.n_active:
-            lines.append(f"Not shown: {_counted(empty, 'empty component')}.")
+            lines.append(f"Not shown: {counted(empty, 'empty component')}.")
         if hidden := n_columns - len(names[:max_columns]):
-            lines.append(f"Not shown: {_counted(hidden, 'more column')}; see describe().")
-        return "\n".join(lines)
+            lines.append(f"Not shown: {counted(hidden, 'more column')}; see describe().")
+        return "\n".join(filter(None, lines))
 
     def __repr__(self) -> str:
         return self.describe(_PRINTED_COLUMNS)
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return find_clusters(self.posterior, self.counts)
 
     def _by_row(
         self,
@@ -165,7 +186,3 @@ def _read_only(array: Any) -> Any:
     copy = np.array(array)
     copy.flags.writeable = False
     return copy[()]
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -2,12 +2,17 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
 
 from vgmm_numpyro.arrays import Array
 
 T = TypeVar("T")
+
+STATIC = {"static": True}
+"""The metadata of a field that is not an array."""
 
 _unregistered: list[type] = []
 
@@ -33,7 +38,7 @@ def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:
     fields: dict[str, Any] = {
         field.name: map_arrays(function, *(getattr(v, field.name) for v in (first, *others)))
         for field in dataclasses.fields(first)
-        if not field.metadata.get("static")
+        if not field.metadata.get("static") and getattr(first, field.name) is not None
     }
     return dataclasses.replace(first, **fields)  # type: ignore[type-var]
 
@@ -41,3 +46,11 @@ def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:
 def take(batch: T, index: Array) -> T:
     """Index the leading axis of every array in a value."""
     return map_arrays(lambda array: array[index], batch)
+
+
+def stack(values: Sequence[T]) -> T:
+    return map_arrays(lambda *arrays: np.stack(arrays), *values)
+
+
+def concatenate(values: Sequence[T]) -> T:
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *values)

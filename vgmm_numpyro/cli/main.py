@@ -11,6 +11,8 @@ from typing import Any
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.cli.reader import read_table
+from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -29,10 +31,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fit(options: argparse.Namespace) -> int:
-    table, notes = read_table(options.file, options.columns)
+    table, notes = read_table(options.file, options.columns, options.header)
     for note in notes:
         _tell(note)
-    fit = vg.fit(table, options.components, max_iter=options.max_iter, seed=options.seed)
+    fit = vg.fit(
+        table,
+        options.components,
+        covariance=options.covariance,
+        max_iter=options.max_iter,
+        seed=options.seed,
+    )
     if not fit.converged:
         _tell(f"the fit did not converge in {fit.n_iter} iterations; raise --max-iter")
     if not options.json:
@@ -51,6 +59,8 @@ def _report(fit: vg.Fit, check: "vg.CrossCheck | None") -> dict[str, Any]:
         "columns": fit.columns,
         "n_components": fit.n_components,
         "n_active": fit.n_active,
+        "n_clusters": fit.n_clusters,
+        "covariance": fit.prior.covariance,
         "weights": fit.weights.tolist(),
         "means": fit.means.tolist(),
         "covariances": fit.covariances.tolist(),
@@ -76,12 +86,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = fit.add_argument
     add("file", type=Path, metavar="FILE", help="a CSV or other delimited text file")
-    add("--components", type=int, metavar="K", required=True, help="the number of components")
+    add("--components", type=int, metavar="K", help="the number of components (default: find it)")
     add("--columns", type=_names, metavar="A,B", help="columns to fit (default: all numeric ones)")
+    add("--covariance", choices=[*COVARIANCES, "auto"], default="full", help="(default: full)")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
     add("--check", action="store_true", help="prove the fit against NumPyro's own ELBO")
     add("--json", action="store_true", help="print one JSON object instead of the table")
     add("--seed", type=int, default=0, help="seeds the starts (default: %(default)s)")
-    add("--max-iter", type=int, default=1000, metavar="N", help="(default: %(default)s)")
+    add(
+        "--max-iter", type=int, default=DEFAULT_MAX_ITER, metavar="N", help="(default: %(default)s)"
+    )
     return parser
 
 

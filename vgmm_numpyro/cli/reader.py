@@ -10,14 +10,17 @@ from vgmm_numpyro.cli.records import LOOKS_NUMERIC, MISSING, Records, read_recor
 from vgmm_numpyro.data.table import Table
 
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_POINTED = re.compile(r"[1-9]\d?\.\d{3}")
 _CELLS_TO_JUDGE_BY = 1000
 
 
-def read_table(path: Path, wanted: Sequence[str] | None = None) -> tuple[Table, list[str]]:
+def read_table(
+    path: Path, wanted: Sequence[str] | None = None, has_header: bool | None = None
+) -> tuple[Table, list[str]]:
     """The `wanted` columns, or else all that hold measurements, and notes on what was left out."""
-    records = read_records(path)
-    columns = list(zip(*records.rows, strict=False))
-    names = [name or f"x{index}" for index, name in enumerate(records.header)][: len(columns)]
+    records = read_records(path, has_header)
+    columns = records.columns
+    names = [name or f"x{index}" for index, name in enumerate(records.header)]
     notes = list(records.notes)
     if wanted:
         chosen = [_index_of(name, names) for name in wanted]
@@ -68,6 +71,17 @@ def _proves_decimal_comma(cells: Sequence[str]) -> bool:
     return any("," in cell and not _MAYBE_THOUSANDS.fullmatch(cell.strip()) for cell in cells)
 
 
+def _point_of_thousands(cells: Sequence[str], values: np.ndarray) -> int | None:
+    """A row like "1.025" in a column whose other values are all hundreds, like "980"."""
+    hundreds = (values >= 100) & (values < 1000) & (values == np.round(values))
+    others = np.flatnonzero(~hundreds).tolist()
+    if 0 < len(others) < len(values) and all(
+        _POINTED.fullmatch(cells[row].strip()) for row in others
+    ):
+        return int(others[0])
+    return None
+
+
 def _parsed(cells: Sequence[str], name: str, lines: list[int], decimal_comma: bool) -> np.ndarray:
     # Swapping the marks makes a point among decimal commas an error, not a wrong number.
     spelling = str.maketrans(",.\u2212", ".,-" if decimal_comma else ",.-")
@@ -79,6 +93,8 @@ def _parsed(cells: Sequence[str], name: str, lines: list[int], decimal_comma: bo
             return np.nan
 
     values = np.fromiter(map(number, cells), np.float64, len(cells))
+    if not decimal_comma and (suspect := _point_of_thousands(cells, values)) is not None:
+        values[suspect] = np.nan
     if not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())
         cell = cells[row].strip()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.data.table import Table
 
 MAX_COMPONENTS = 10_000
+MAX_WEIGHT = 1e12
 MAX_MATRIX_ENTRIES = 2**27  # K * D * D. One set of scale matrices is then 1 GiB.
 
 
@@ -35,6 +36,10 @@ def checked_dtype(dtype: Any) -> str:
         if np.dtype(name) == dtype:
             return name
     raise ValueError(f'dtype must be "float64" or "float32", not {dtype!r}')
+
+
+def most_components(columns: int) -> int:
+    return min(MAX_COMPONENTS, MAX_MATRIX_ENTRIES // columns**2)
 
 
 def require_room(components: int, n_rows: int, columns: int) -> None:
@@ -71,40 +76,32 @@ def checked_responsibilities(init: Any, n_rows: int) -> np.ndarray:
     return shares
 
 
-def checked_prior(prior: Prior, components: int, columns: int) -> Prior:
-    """A copy in which each given field is a valid array of its full shape."""
-    fields = {name: finite_array(f"prior.{name}", f) for name, f in prior.given().items()}
-    for name in ("concentration", "mean_precision"):
-        if name in fields and (fields[name] <= 0).any():
-            raise ValueError(f"prior.{name} must be positive, not {fields[name]}")
-    if "scale" in fields and fields["scale"].shape in ((), (columns,)):
-        fields["scale"] = fields["scale"] * np.eye(columns)
-    shapes = {
-        "concentration": ((components,), f"a number, or one for each of {components} components"),
-        "mean": ((columns,), f"a number, or one for each of {columns} columns"),
-        "mean_precision": ((), "a number"),
-        "dof": ((), "a number"),
-        "scale": ((columns, columns), f"a ({columns}, {columns}) matrix, or its diagonal"),
-    }
-    for name, field in fields.items():
-        shape, wanted = shapes[name]
-        if field.shape not in ((), shape):
-            raise ValueError(f"prior.{name} must be {wanted}, but its shape is {field.shape}")
-        fields[name] = np.full(shape, field)
-    if "dof" in fields and fields["dof"] <= columns - 1:
+def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
+    """The rows that have some weight, and the index that picks them."""
+    if sample_weight is None:
+        return table, slice(None)
+    weights = checked_weights(sample_weight, len(table.values))
+    kept = slice(None) if weights.all() else weights > 0
+    return Table(table.values[kept], table.names, weights[kept]), kept
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = finite_array("sample_weight", sample_weight)
+    if weights.shape != (n_rows,):
         raise ValueError(
-            f"prior.dof must exceed D - 1 = {columns - 1} for a Wishart in {columns} columns, "
-            f"not {fields['dof']}"
+            f"sample_weight needs one number for each of {n_rows} rows, "
+            f"but its shape is {weights.shape}"
         )
-    if "scale" in fields:
-        _require_positive_definite(fields["scale"])
-    return Prior(**fields)
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {weights.argmin()}")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row")
+    if weights.sum() > MAX_WEIGHT:
+        raise ValueError(f"sample_weight counts rows, and may add up to at most {MAX_WEIGHT:.0e}")
+    return weights
 
 
-def _require_positive_definite(scale: np.ndarray) -> None:
-    try:
-        np.linalg.cholesky(scale)
-    except np.linalg.LinAlgError as error:
-        raise ValueError("prior.scale must be positive definite") from error
-    if (np.abs(scale - scale.T) > 1e-6 * outer(np.sqrt(scale.diagonal()))).any():
-        raise ValueError("prior.scale must be symmetric, as well as positive definite")
+def one_of(name: str, given: Any, choices: Sequence[str]) -> str:
+    if not isinstance(given, str) or given not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
+    return given

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -21,6 +22,23 @@ class Table:
 
     values: np.ndarray
     names: Names | None
+    weights: np.ndarray | None = None
+    """How many copies of each row there are. All are positive."""
+
+    @cached_property
+    def count(self) -> float:
+        """N, with every copy counted."""
+        return len(self.values) if self.weights is None else float(self.weights.sum())
+
+    @property
+    def size(self) -> float:
+        """What work is planned by. It is the same for weighted rows as for repeated ones."""
+        return max(self.count, len(self.values))
+
+    def scaled(self, copies: float) -> Table:
+        """So many copies of the rows."""
+        weights = np.ones(len(self.values)) if self.weights is None else self.weights
+        return Table(self.values, self.names, weights * copies)
 
     def column_name(self, index: int) -> str:
         return f"column {self.names[index]!r}" if self.names else f"column {index}"

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
+from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.prior import Prior
+
+Located = TypeVar("Located", GaussWishart, Prior)
 
 _SAMPLE_ROWS = 4096
 _MAD_TO_DEVIATION = 1.4826
+_STEP_OF_A_CONSTANT = 0.1
 # Squares of spreads, and of distances counted in spreads, must not overflow.
 _WIDEST_SPREAD = 1e140
 _FARTHEST = {"float64": 1e100, "float32": 1e12}
@@ -23,23 +29,32 @@ class Units:
 
     centre: np.ndarray
     spread: np.ndarray
+    step: np.ndarray
+    """The step that each column seems to be rounded to."""
 
     @staticmethod
-    def of(table: Table, dtype: str = "float64") -> Units:
-        """Medians and median deviations, which an outlier cannot move."""
-        values = table.values
-        if len(values) > _SAMPLE_ROWS:
-            values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE_ROWS)]
-        sample = np.array(values.T, dtype=np.float64, order="C")
-        centre = np.median(sample, axis=1)
+    def of(table: Table, dtype: str = "float64", *, common: bool = False) -> Units:
+        """Medians, which an outlier cannot move. `common` gives every column the same spread."""
+        sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0))
+        columns = np.array(sample.values.T, dtype=np.float64, order="C")
+        weights = np.ones(columns.shape[1]) if sample.weights is None else sample.weights
+        centre = np.array([_median(column, weights) for column in columns])
         reach = _reach(table, centre)
-        typical = [
-            _MAD_TO_DEVIATION * np.median(row[row > 0]) if row.any() else farthest or 1.0
-            for row, farthest in zip(np.abs(sample - centre[:, None]), reach, strict=True)
-        ]
-        spread = np.array(typical)
+        # A column that is constant in the sample falls back on its farthest value.
+        spread, step = reach.copy(), reach.copy()
+        for j, column in enumerate(columns):
+            if (moved := column != centre[j]).any():
+                deviations = np.abs(column[moved] - centre[j])
+                spread[j] = _MAD_TO_DEVIATION * _median(deviations, weights[moved])
+                gaps = np.sort(np.diff(np.unique(column)))
+                step[j] = gaps[(len(gaps) - 1) // 2]
+        varying = reach > 4 * np.spacing(np.abs(centre))  # 0.1 + 0.2 and 0.3 are one value.
+        if common and varying.any():
+            spread[:] = np.exp(np.log(spread[varying]).mean())
+        else:
+            spread[~varying] = np.maximum(1, 1e-10 * np.abs(centre[~varying]))
         _require_representable(table, spread, reach, dtype)
-        return Units(centre, spread)
+        return Units(centre, spread, np.where(varying, step, _STEP_OF_A_CONSTANT * spread))
 
     @property
     def log_jacobian(self) -> float:
@@ -52,15 +67,36 @@ class Units:
         z /= self.spread[:, None]
         return z
 
-    def inward(self, belief: Belief) -> Belief:
-        part = belief.components
+    def inward(self, part: Located) -> Located:
         mean, scale = (part.mean - self.centre) / self.spread, part.scale * outer(self.spread)
-        return replace(belief, components=replace(part, mean=mean, scale=scale))
+        return replace(part, mean=mean, scale=scale)
 
-    def outward(self, belief: Belief) -> Belief:
-        part = belief.components
+    def checked_inward(self, prior: Prior) -> Prior:
+        with np.errstate(over="ignore"):
+            scaled = replace(self.inward(prior), resolution=prior.resolution / self.spread)
+        sizes = {
+            "mean": np.abs(scaled.mean),
+            "resolution": scaled.resolution,
+            "scale": np.exp(np.abs(np.log(scaled.scale.diagonal() + 1e-300))),
+        }
+        for name, size in sizes.items():
+            if size.max() > _FARTHEST["float64"]:
+                raise ValueError(f"prior.{name} is too far from the data's scale to compute with")
+        return scaled
+
+    def outward(self, part: GaussWishart) -> GaussWishart:
         mean, scale = self.centre + part.mean * self.spread, part.scale / outer(self.spread)
-        return replace(belief, components=replace(part, mean=mean, scale=scale))
+        return replace(part, mean=mean, scale=scale)
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    """Midway between the two middle values, as for repeated rows. NumPy's takes the lower."""
+    order = values.argsort()
+    mass = weights[order].cumsum()
+    lower, upper = values[
+        order[np.searchsorted(mass, mass[-1] * (0.5 + np.array([-1, 1]) * 1e-10))]
+    ]
+    return float(lower / 2 + upper / 2)
 
 
 def _reach(table: Table, centre: np.ndarray) -> np.ndarray:

@@ -8,24 +8,30 @@ exp E_r[ln p], every draw theta of the guide satisfies, converged or not,
 The left side is constant only if each update is right, and equals the right only if the bound is.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.arguments import weighted
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.inference.ascent import allowed_gain
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.kernels import ACCURACY, expansion_error
 from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl.bound import elbo_draws
 from vgmm_numpyro.result import Fit, matching_table
 
 _DRAWS = 4
 _BLOCK_CELLS = 2**21  # N * K * D in one call of NumPyro's ELBO
+_MOST_ROUNDING = 0.1
+_INCONCLUSIVE = (
+    "nothing can be proved, since a huge outlier or offset lets rounding alone move the bound"
+)
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -63,30 +69,39 @@ class CrossCheck:
         return "\n".join(lines + [f"  {failure}" for failure in self.failures])
 
 
-def cross_check(fit: Fit, x: Any) -> CrossCheck:
-    """Check that `fit` is an optimum of NumPyro's ELBO on the rows `x` that it was fitted to."""
+def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
+    """Check that `fit` is an optimum of NumPyro's ELBO, on the rows and weights that it saw."""
     if not isinstance(fit, Fit):
         raise TypeError(f"cross_check takes a Fit and then its rows, not {type(fit).__name__}")
-    table = matching_table(fit, x)
-    units = Units.of(table)
-    prior, posterior = units.inward(fit.prior.belief()), units.inward(fit.posterior)
-    with hold_rows(table, units, fit.n_components, "float64") as rows:
+    table, _ = weighted(matching_table(fit, x), sample_weight)
+    units = Units.of(table, common=fit.posterior.components.structure.across_columns)
+    prior = units.checked_inward(fit.prior)
+    belief, source = prior.belief(), Source(table, units, prior.blur)
+    posterior = replace(fit.posterior, components=units.inward(fit.posterior.components))
+    with hold_rows(source, fit.n_components, "float64") as rows:
         summary, evidence = rows.sweep(posterior.log_rho())
-    updated = prior.updated(summary)
+    updated = belief.updated(summary)
     jacobian = rows.count * units.log_jacobian
-    recomputed = float(evidence - posterior.kl(prior)) + jacobian
+    recomputed = float(evidence - posterior.kl(belief)) + jacobian
     gain = float(posterior.kl(updated))
 
-    blocks = (units.scaled(part).T for part in _parts(table, fit.n_components))
-    elbos, log_ratios = elbo_draws(blocks, Prior.of(prior), posterior, updated, _DRAWS)
+    blocks = _blocks(source, fit.n_components)
+    elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, _DRAWS)
     draws = elbos + log_ratios - gain + jacobian
 
     rounding = _rounding(posterior, rows.count, recomputed, "float64")
     storage = _storage_loss(fit.posterior)
     drift = _rounding(posterior, rows.count, recomputed, fit.dtype)
     drift += storage + 2 * (abs(gain) * storage) ** 0.5
-    allowed = (allowed_gain(fit.tol, rows.count) ** 0.5 + storage**0.5) ** 2 + rounding
+    noise = storage + rows.count * ACCURACY[fit.dtype] ** 2
+    allowed = (allowed_gain(fit.tol, rows.count) ** 0.5 + noise**0.5) ** 2 + rounding
     tests = [
+        (
+            "the rows' number or weight is not the fit's",
+            abs(rows.count - fit.counts.sum()),
+            1e-4 * rows.count,
+        ),
+        (_INCONCLUSIVE, rounding + storage, _MOST_ROUNDING + 1e-6 * rows.count),
         ("NumPyro's draws and the closed form differ", np.abs(draws - recomputed).max(), rounding),
         ("fit.elbo is not this posterior's bound on these rows", abs(fit.elbo - recomputed), drift),
         ("the fit has not converged: an update would raise its bound", gain, allowed),
@@ -99,12 +114,15 @@ def cross_check(fit: Fit, x: Any) -> CrossCheck:
     return CrossCheck(fit.elbo, float(draws.mean()), float(draws.std()), gain, failures)
 
 
-def _parts(table: Table, components: int) -> list[np.ndarray]:
-    """Even parts, which have at most two shapes to compile."""
+def _blocks(source: Source, components: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Scaled rows and their weights in even parts, which have at most two shapes to compile."""
+    n_rows, columns = source.table.values.shape
     # A lone component is not enumerated, so each row then takes a copy of its precision.
-    copies = components if components > 1 else table.values.shape[1]
-    wanted = -(-table.values.size * copies // _BLOCK_CELLS)
-    return np.array_split(table.values, min(wanted, len(table.values)))
+    cells = n_rows * columns * (components if components > 1 else columns)
+    parts = min(-(-cells // _BLOCK_CELLS), n_rows)
+    for start, stop in pairwise(np.arange(parts + 1) * n_rows // parts):
+        z, weights = source.part(slice(start, stop))
+        yield z.T, None if source.table.weights is None else weights
 
 
 def _rounding(posterior: Belief, n_rows: float, elbo: float, dtype: str) -> float:

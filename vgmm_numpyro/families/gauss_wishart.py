@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import math
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace, special
-from vgmm_numpyro.families.linalg import inverse, log_det, lower_inverse, outer
+from vgmm_numpyro.families.covariance import Covariance
+from vgmm_numpyro.families.linalg import (
+    inverse,
+    log_det,
+    lower_inverse,
+    outer,
+    safe_cholesky,
+    whitened_squares,
+)
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.student_t import StudentT
-from vgmm_numpyro.values import value
+from vgmm_numpyro.values import STATIC, value
 
 
 @value
@@ -26,6 +35,7 @@ class GaussWishart:
     mean_precision: Float[Array, "*batch K"]
     dof: Float[Array, "*batch K"]
     scale: Float[Array, "*batch K D D"]
+    structure: Covariance = field(metadata=STATIC)
 
     @property
     def columns(self) -> int:
@@ -54,23 +64,18 @@ class GaussWishart:
         return self.inverse_scale / self.dof[..., None, None]
 
     @cached_property
-    def _half_dofs(self) -> Float[Array, "*batch K D"]:
-        return (self.dof[..., None] - np.arange(self.columns)) / 2
-
-    @cached_property
-    def _log_det_twice_scale(self) -> Float[Array, "*batch K"]:
-        return log_det(self.scale_root) + self.columns * math.log(2)
+    def log_det_scale(self) -> Float[Array, "*batch K"]:
+        return log_det(self.scale_root)
 
     @cached_property
     def expected_log_det(self) -> Float[Array, "*batch K"]:
         """E[ln |Lambda|], PRML 10.65."""
-        return special(self.dof).digamma(self._half_dofs).sum(-1) + self._log_det_twice_scale
+        digammas = special(self.dof).digamma(self.structure.half_dofs(self.dof, self.columns))
+        return digammas.sum(-1) + self.log_det_scale + self.columns * math.log(2)
 
     @cached_property
-    def _wishart_log_normaliser(self) -> Float[Array, "*batch K"]:
-        """-ln B(W, nu) of PRML B.79, less the power of pi, which always cancels."""
-        log_gamma = special(self.dof).gammaln(self._half_dofs).sum(-1)
-        return log_gamma + self.dof / 2 * self._log_det_twice_scale
+    def _log_normaliser(self) -> Float[Array, "*batch K"]:
+        return self.structure.log_normaliser(self.dof, self.log_det_scale, self.columns)
 
     def expected_log_likelihood(self) -> Quadratic:
         """E[ln N(x | mu, Lambda^-1)] as a function of x, from PRML 10.64 and 10.65."""
@@ -78,41 +83,82 @@ class GaussWishart:
         peak = (self.expected_log_det - self.columns * per_column) / 2
         return Quadratic(peak, self.mean, self.precision_root)
 
-    def updated(
+    def expected_squares(self, point: Float[Array, "*batch K D"]) -> Float[Array, "*batch K"]:
+        """E[(mu - point)^T Lambda (mu - point)], PRML 10.64."""
+        white = (self.mean - point)[..., None, :] @ self.precision_root
+        return self.columns / self.mean_precision + (white * white).sum((-2, -1))
+
+    def increments(
         self,
         count: Float[Array, "*batch K"],
         mean: Float[Array, "*batch K D"],
         scatter: Float[Array, "*batch K D D"],
-    ) -> GaussWishart:
+    ) -> tuple[Float[Array, "*batch K"], Float[Array, "*batch K D D"]]:
+        """What rows with these statistics add to nu and to W^-1, PRML 10.62 and 10.63."""
+        pull = self.mean_precision * count / (self.mean_precision + count)
+        return self.structure.pooled(
+            count, scatter + pull[..., None, None] * outer(mean - self.mean)
+        )
+
+    def updated(self, count: Array, mean: Array, scatter: Array) -> GaussWishart:
         """The posterior after rows with these statistics, PRML 10.60 to 10.63."""
         mean_precision = self.mean_precision + count
-        share, offset = count / mean_precision, mean - self.mean
-        scatter = scatter + (self.mean_precision * share)[..., None, None] * outer(offset)
+        added_dof, added_scatter = self.increments(count, mean, scatter)
         return GaussWishart(
-            mean=self.mean + share[..., None] * offset,
+            mean=self.mean + (count / mean_precision)[..., None] * (mean - self.mean),
             mean_precision=mean_precision,
-            dof=self.dof + count,
-            scale=inverse(self.inverse_scale + scatter),
+            dof=self.dof + added_dof,
+            scale=inverse(self.inverse_scale + added_scatter),
+            structure=self.structure,
         )
+
+    def log_evidence(self, count: Array, mean: Array, scatter: Array) -> Float[Array, "*batch"]:
+        """ln p(rows with these statistics | assignments), less N D ln(2 pi) / 2."""
+        gauss = -self.columns / 2 * namespace(count).log1p(count / self.mean_precision).sum(-1)
+        added = self.increments(count, mean, scatter)
+        return gauss + self.wishart_evidence(*added, self.dof, namespace(count).ones(()))
+
+    def wishart_evidence(
+        self, added_dof: Array, added_scatter: Array, dof: Array, stretch: Array
+    ) -> Float[Array, "*batch"]:
+        """The Wisharts' part of `log_evidence`, were nu `dof` and W^-1 `stretch` times as large."""
+        normaliser, columns = self.structure.log_normaliser, self.columns
+        root = safe_cholesky(stretch[..., None, None] * self.inverse_scale + added_scatter)
+        before = normaliser(
+            dof, self.log_det_scale - columns * namespace(dof).log(stretch), columns
+        )
+        change = normaliser(dof + added_dof, -log_det(root), columns) - before
+        return change.sum(-1) / self.structure.repeats(change.shape[-1], columns)
 
     def kl(self, other: GaussWishart) -> Float[Array, "*batch"]:
         """KL(self | other), summed over the components."""
         xp = namespace(self.mean_precision, other.mean_precision)
-        ratio = other.mean_precision / self.mean_precision
-        white = (self.mean - other.mean)[..., None, :] @ self.precision_root
-        gauss = self.columns * (ratio - 1 - xp.log(ratio))
-        gauss += other.mean_precision * (white * white).sum((-2, -1))
+        gauss = other.mean_precision * self.expected_squares(other.mean)
+        gauss += self.columns * (xp.log(self.mean_precision / other.mean_precision) - 1)
 
         relative = other.inverse_scale_root @ self.scale_root
         wishart = (
-            2 * (other._wishart_log_normaliser - self._wishart_log_normaliser)
+            2 * (other._log_normaliser - self._log_normaliser)
             + (self.dof - other.dof) * self.expected_log_det
             + self.dof * ((relative * relative).sum((-2, -1)) - self.columns)
         )
-        return (gauss + wishart).sum(-1) / 2
+        return (gauss + wishart / self.structure.repeats(*self.mean.shape[-2:])).sum(-1) / 2
+
+    def neighbours(self, count: int) -> Int[Array, "2 pairs"]:
+        """Each component with its `count` nearest, by the Mahalanobis distance of either."""
+        parts = zip(self.mean, self.precision_root, strict=True)
+        distances = np.stack([whitened_squares(self.mean.T, *part).sum(0) for part in parts])
+        distances = np.minimum(distances, distances.T)
+        np.fill_diagonal(distances, np.inf)
+        nearest = distances.argsort(axis=1)[:, : min(count, len(distances) - 1)]
+        owners = np.arange(len(nearest)).repeat(nearest.shape[1])
+        return np.unique(np.sort([owners, nearest.ravel()], axis=0), axis=1)
 
     def predictive(self) -> StudentT:
         """PRML 10.81 and 10.82."""
-        dof = self.dof + 1 - self.columns
+        dof = self.dof + 1 - self.structure.block(self.columns)
         factor = dof * self.mean_precision / (1 + self.mean_precision)
-        return StudentT(dof, self.mean, factor[..., None, None] ** 0.5 * self.scale_root)
+        independent = not (self.structure.correlated or self.structure.across_columns)
+        return StudentT(
+            dof, self.mean, factor[..., None, None] ** 0.5 * self.scale_root, independent
+        )

@@ -20,14 +20,14 @@ def log_det(root: Float[Array, "... D D"]) -> Float[Array, "..."]:
     return 2 * namespace(root).log(diagonal(root)).sum(-1)
 
 
-def squared_distances(
+def whitened_squares(
     x: Float[Array, "D N"], centre: Float[Array, "... D"], root: Float[Array, "... D D"]
-) -> Float[Array, "... N"]:
-    """|root^T (x - centre)|^2, with all the roots stacked into one product."""
+) -> Float[Array, "... D N"]:
+    """The squares of root^T (x - centre), with all the roots stacked into one product."""
     white = stacked_product(root.mT, x)
     white -= root.mT @ centre[..., None]
     white *= white
-    return white.sum(-2)
+    return white
 
 
 def stacked_product(stack: Float[Array, "... A"], matrix: Float[Array, "A B"]) -> Array:
@@ -45,12 +45,13 @@ def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     return xp.block([[top, xp.zeros_like(corner.mT)], [corner, bottom]])
 
 
+def safe_cholesky(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+    """A far outlier can leave a sum of outer products singular to rounding. This allows for it."""
+    xp, size = namespace(matrix), matrix.shape[-1]
+    return xp.linalg.cholesky(matrix * (1 + 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size)))
+
+
 def inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """Invert a positive definite matrix, so that the result is positive definite too."""
-    xp = namespace(matrix)
-    size = matrix.shape[-1]
-    # A far outlier can leave a sum of outer products singular to rounding. This lifts the
-    # diagonal by no more than that rounding.
-    lifted = matrix * (1 + 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size))
-    inverse_root = lower_inverse(xp.linalg.cholesky(lifted))
+    inverse_root = lower_inverse(safe_cholesky(matrix))
     return inverse_root.mT @ inverse_root

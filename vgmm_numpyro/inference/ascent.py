@@ -1,75 +1,69 @@
-"""Coordinate ascent: update, pass, repeat. A leading batch axis runs several starts at once."""
+"""Coordinate ascent: step until the score stops rising."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.inference.ordering import best_order, reordered
-from vgmm_numpyro.inference.progress import Tick, silent
-from vgmm_numpyro.inference.rows import Rows
-from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import value
+from vgmm_numpyro.values import map_arrays, stack, take
 
-DEFAULT_TOL = 1e-6
+DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 1000
 # Gains per row below this are rounding, so no smaller `tol` could be met.
 _SMALLEST_TOL = 1e-13
-
-
-@value
-class State:
-    posterior: Belief
-    counts: Float[Array, "*batch K"]
-    """The N_k that made `posterior`."""
-    summary: Summary
-    """The rows as `posterior` assigns them, which the next update starts from."""
-    elbo: Float[Array, "*batch"]
+RACE_TOL = 1e-4
+_HORIZON = 12
 
 
 @dataclass(frozen=True)
 class Ascent:
     state: State
-    trace: list[Array]
+    trace: list[float]
     converged: bool
 
 
-def step(rows: Rows, prior: Belief, summary: Summary) -> State:
-    posterior = prior.updated(summary)
-    next_summary, evidence = rows.sweep(posterior.log_rho())
-    return State(posterior, summary.count, next_summary, evidence - posterior.kl(prior))
-
-
 def ascend(
-    rows: Rows,
-    prior: Belief,
-    summary: Summary,
-    *,
-    tol: float,
-    max_iter: int,
-    relabel: bool,
-    tick: Tick = silent,
+    problem: Problem, prior: GaussWishart, summary: Summary, tol: float, max_iter: int
 ) -> Ascent:
-    """Step until the bound gains less than `tol` per row. With `tol=0`, take every step."""
-    relabel = relabel and np.ptp(prior.weights.concentration) > 0
-    enough = allowed_gain(tol, rows.count)
-    trace: list[Array] = []
-    for iteration in range(1, max_iter + 1):
-        if relabel:
-            summary = reordered(summary, best_order(summary.count, prior.weights))
-        state = step(rows, prior, summary)
-        gain = np.max(state.elbo - trace[-1]) if trace else np.inf
-        summary = state.summary
-        trace.append(state.elbo)
-        tick(f"gain per row {gain / rows.count:.1e}")
+    """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
+    enough = allowed_gain(tol, problem.rows.count)
+    state = problem.step(prior, summary)
+    trace, converged = [float(state.elbo)], False
+    while len(trace) < max_iter and not converged:
+        previous, state = state.score, problem.advanced(state)
+        trace.append(float(state.elbo))
+        slowed = (tol > 0 or len(trace) == max_iter) and state.score - previous < enough
         # A small gain may be rounding, or a saddle that the next update starts to leave.
-        slowed = (tol > 0 or iteration == max_iter) and gain < enough
-        if slowed and np.max(state.posterior.kl(prior.updated(summary))) < enough:
-            return Ascent(state, trace, converged=True)
-    return Ascent(state, trace, converged=False)
+        converged = bool(slowed and problem.remaining_gain(state) < enough)
+    return Ascent(state, trace, converged)
+
+
+def race(
+    problem: Problem, prior: GaussWishart, starts: list[Summary], bar: float, max_iter: int
+) -> State:
+    """The best of several rough ascents, run as one batch.
+
+    A start drops out once, at its current pace, it will pass neither the leader nor `bar`.
+    """
+    summary = stack(starts)
+    prior = map_arrays(lambda array: array[None].repeat(len(starts), axis=0), prior)
+    state = problem.step(problem.settled(prior, summary), summary)
+    best, leader = state, int(state.score.argmax())
+    for _ in range(max_iter - 1):
+        previous, state = state.score, problem.advanced(state)
+        if state.score.max() > best.score[leader]:
+            best, leader = state, int(state.score.argmax())
+        gain = state.score - previous
+        hopeful = state.score + _HORIZON * gain >= max(bar, best.score[leader])
+        running = hopeful & (gain > RACE_TOL * problem.rows.count)
+        if not running.any():
+            break
+        if not running.all():
+            state = take(state, np.flatnonzero(running))
+    return take(best, leader)
 
 
 def allowed_gain(tol: float, n_rows: float) -> float:

@@ -6,15 +6,14 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference.kernels import Block, Centred, Expanded, Kernel, Sums
 from vgmm_numpyro.inference.rows import Rows, add_sums
 from vgmm_numpyro.values import map_arrays, register_pytrees, take
@@ -23,11 +22,11 @@ register_pytrees()
 
 
 @contextmanager
-def compiled_rows(table: Table, units: Units, dtype: str) -> Iterator[Rows]:
+def compiled_rows(source: Source, dtype: str) -> Iterator[Rows]:
     # XLA does not spread a loop of small blocks over the cores, so a thread runs each chunk.
     # BLAS's idle threads would spin on those same cores after every update.
     with ThreadPoolExecutor(_threads()) as pool, threadpool_limits(1, user_api="blas"):
-        yield CompiledRows(table, units, dtype, pool)
+        yield CompiledRows(source, dtype, pool)
 
 
 class CompiledRows(Rows):
@@ -35,21 +34,30 @@ class CompiledRows(Rows):
 
     widest_expansion = 192
 
-    def __init__(self, table: Table, units: Units, dtype: str, pool: Executor) -> None:
-        self.count, self.dtype, self._pool = len(table.values), dtype, pool
-        n_blocks, block_rows = _chunk_shape(table.values.shape[1])
-        threads = min(_threads(), -(-len(table.values) // (4 * block_rows)))
-        chunks_each = -(-len(table.values) // (threads * n_blocks * block_rows))
+    def __init__(self, source: Source, dtype: str, pool: Executor) -> None:
+        self._pool = pool
+        super().__init__(source, dtype)
 
-        def stored(x: np.ndarray) -> tuple[Block, int]:
+    def _load(self) -> None:
+        n_rows, columns = self.source.table.values.shape
+        n_blocks, block_rows = _chunk_shape(columns)
+        threads = min(_threads(), -(-n_rows // (4 * block_rows)))
+        chunks_each = -(-n_rows // (threads * n_blocks * block_rows))
+
+        def stored(start: int, stop: int) -> tuple[Block, int]:
+            rows = self.source.part(slice(start, stop))
             with _precise():
-                chunk = jax.device_put(_chunk(units.scaled(x), n_blocks, block_rows, dtype))
-            return chunk, -(-len(x) // block_rows)
+                chunk = jax.device_put(_chunk(*rows, n_blocks, block_rows, self.dtype))
+            return chunk, -(int(start - stop) // block_rows)
 
-        parts = np.array_split(table.values, threads * chunks_each)
-        self._chunks = list(self._pool.map(stored, parts))
+        edges = np.arange(threads * chunks_each + 1) * n_rows // (threads * chunks_each)
+        self._chunks = list(self._pool.map(stored, edges[:-1], edges[1:]))
 
     def _sums(self, kernel: Kernel) -> Iterable[Sums]:
+        if _peaks(kernel).ndim > 1:  # Members of a batch take turns, so its size compiles nothing.
+            members = (self._sums(take(kernel, i)) for i in range(len(_peaks(kernel))))
+            each = [reduce(add_sums, parts) for parts in members]
+            return [Sums(*map(np.stack, zip(*each, strict=True)))]
         padded, components = _padded(kernel)
         with _precise():
             padded = jax.device_put(padded)
@@ -92,12 +100,12 @@ def _chunk_shape(columns: int) -> tuple[int, int]:
     return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
 
 
-def _chunk(z: np.ndarray, n_blocks: int, block_rows: int, dtype: str) -> Block:
+def _chunk(z: np.ndarray, copies: np.ndarray, n_blocks: int, block_rows: int, dtype: str) -> Block:
     columns, n_rows = z.shape
     rows = np.zeros((columns + 1, n_blocks * block_rows), dtype)
     rows[0], rows[1:, :n_rows] = 1, z
     weight = np.zeros(n_blocks * block_rows, dtype)
-    weight[:n_rows] = 1
+    weight[:n_rows] = copies
     blocks = rows.reshape(columns + 1, n_blocks, block_rows).swapaxes(0, 1)
     return Block(blocks, weight.reshape(n_blocks, block_rows))
 
@@ -119,6 +127,6 @@ def _peaks(kernel: Kernel) -> np.ndarray:
     """A view of the constant term of each component's logit."""
     match kernel:
         case Expanded(coefficients):
-            return np.asarray(coefficients[:, 0])
+            return np.asarray(coefficients[..., 0])
         case Centred(log_rho):
             return np.asarray(log_rho.peak)

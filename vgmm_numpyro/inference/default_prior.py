@@ -1,23 +1,45 @@
 """The fields of the prior that the user left out."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from vgmm_numpyro.data.replication import replication
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.inference.learned_prior import MOST_MEAN_PRECISION, Learning
 from vgmm_numpyro.mixture.prior import Prior
 
 
-def completed(prior: Prior, units: Units, components: int) -> Prior:
-    """A weak prior under which the components together take up about the data's volume."""
+def completed(prior: Prior, units: Units) -> Prior:
+    """Fill in every field. Those that are learned get a value to start from."""
     columns = len(units.spread)
-    dof = np.array(columns + 2.0) if prior.dof is None else prior.dof
-    variance = units.spread**2 / components ** (2 / columns)
+    dof = np.array(COVARIANCES[prior.covariance].block(columns) + 1.0)
+    dof = dof if prior.dof is None else prior.dof
     default = Prior(
-        concentration=np.ones(components),
+        concentration=np.array(1.0),
         mean=units.centre,
-        mean_precision=np.array(0.01),
+        mean_precision=np.array(MOST_MEAN_PRECISION),
         dof=dof,
-        scale=np.diag(1 / (dof * variance)),
+        scale=np.diag(1 / (dof * units.spread**2)),
+        resolution=units.step if prior.scale is None else np.zeros(columns),
     )
-    return replace(default, **prior.given())
+    return replace(prior, **default.given() | prior.given())
+
+
+def component_cost(table: Table, units: Units) -> float:
+    """ln 2, and a charge for repeated rows, which would otherwise each earn a component.
+
+    A component that shrinks onto one of n distinct rows gains about ln n, for each column and copy.
+    """
+    copies, distinct = replication(table, units)
+    return math.log(2) + (copies - 1) * (len(units.spread) + 1) * math.log(distinct)
+
+
+def left_to_learn(prior: Prior) -> Learning:
+    fields = {"mean_precision", "dof", "scale"} - prior.given().keys()
+    if COVARIANCES[prior.covariance].across_components:
+        fields.discard("dof")  # It says how much the precisions differ, and tied ones do not.
+    return Learning(frozenset(fields))

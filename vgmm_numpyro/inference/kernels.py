@@ -101,9 +101,13 @@ def choose_kernel(log_rho: Quadratic, dtype: str, widest_expansion: int) -> Kern
     return Centred(log_rho)
 
 
-def expansion_error(log_rho: Quadratic, dtype: str) -> float:
-    """The rounding error of an expanded logit, near the component where it is worst."""
-    squares = np.vecdot(log_rho.root, log_rho.root) * (np.abs(log_rho.centre) + 1) ** 2
+def expansion_error(log_rho: Quadratic, dtype: str, reach: Array = None) -> float:
+    """The rounding error of an expanded logit, near the component where it is worst.
+
+    `reach` is the size of each component's rows in each column, if that is known.
+    """
+    reach = np.abs(log_rho.centre) + 1 if reach is None else reach
+    squares = np.vecdot(log_rho.root, log_rho.root) * reach**2
     return float(np.finfo(dtype).eps) * float(squares.sum(-1).max())
 
 

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 import numpy as np
-from jaxtyping import Float, Int
 
-from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.dirichlet import Dirichlet
+from vgmm_numpyro.mixture.belief import Weights
+from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
 
-T = TypeVar("T")
 
-
-def best_order(count: Float[Array, "*batch K"], prior: Dirichlet) -> Int[Array, "*batch K"]:
+def in_best_order(summary: Summary, prior: Weights) -> Summary:
     """Sizes in the order of alpha_0, which maximises the bound. Among equals, heaviest first."""
-    slots = np.argsort(-prior.concentration, axis=-1, kind="stable")
-    rank = np.broadcast_to(np.argsort(slots, axis=-1), count.shape)
-    return np.take_along_axis(np.argsort(-count, axis=-1, kind="stable"), rank, axis=-1)
-
-
-def reordered(components: T, order: Int[Array, "*batch K"]) -> T:
-    """Pick along the component axis of every array in a value."""
-
-    def pick(array: np.ndarray) -> np.ndarray:
-        index = order.reshape(order.shape + (1,) * (array.ndim - order.ndim))
-        return np.take_along_axis(array, index, axis=order.ndim - 1)
-
-    return map_arrays(pick, components)
+    count, unmoved = summary.count, np.arange(summary.count.shape[-1])
+    rank = (-prior.concentration).argsort(kind="stable").argsort()
+    order = (-count).argsort(axis=-1, kind="stable")[..., rank]
+    if (order == unmoved).all():
+        return summary
+    if not isinstance(prior, Dirichlet):
+        # The last stick takes all that is left, and for alpha > 1 a heavy component suits it.
+        after, before = (
+            prior.updated(c).log_normaliser for c in (np.take_along_axis(count, order, -1), count)
+        )
+        order = np.where((after >= before - 1e-12 * np.abs(before))[..., None], order, unmoved)
+    index = (*np.indices(order.shape, sparse=True)[:-1], order)
+    return map_arrays(lambda array: array[index], summary)

@@ -9,8 +9,17 @@ from functools import reduce
 import numpy as np
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference.kernels import Block, Kernel, Sums, choose_kernel
+from vgmm_numpyro.inference.kernels import (
+    ACCURACY,
+    Block,
+    Kernel,
+    Sums,
+    choose_kernel,
+    expansion_error,
+)
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
 
@@ -20,18 +29,30 @@ _BLOCK_ROWS = 1024
 class Rows(ABC):
     """Scaled rows, held in the form that passes over them are quickest in."""
 
-    count: float
-    dtype: str
     widest_expansion: int
+
+    def __init__(self, source: Source, dtype: str = "float64") -> None:
+        self.source, self.count, self.dtype = source, source.table.count, dtype
+        self._load()
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         """Share each row among the components by the softmax of `log_rho`."""
-        kernel = choose_kernel(log_rho, self.dtype, self.widest_expansion)
+        blur = self.source.blur
+        kernel = choose_kernel(log_rho.blurred(blur), self.dtype, self.widest_expansion)
         if self.dtype != "float64":
             kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
         sums = reduce(add_sums, self._sums(kernel))
         moments, entropy, evidence = (np.asarray(part, np.float64) for part in sums)
-        return Summary.from_moments(*kernel.unpack(moments), entropy), evidence
+        summary = Summary.from_moments(*kernel.unpack(moments), entropy)
+        if self.dtype != "float64" and not _accurate(log_rho, summary, self.dtype):
+            self.dtype = "float64"
+            self._load()
+            return self.sweep(log_rho)
+        return summary.blurred(blur), evidence
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Lay out the source's rows in the current dtype."""
 
     @abstractmethod
     def _sums(self, kernel: Kernel) -> Iterable[Sums]:
@@ -39,19 +60,26 @@ class Rows(ABC):
 
 
 class EagerRows(Rows):
-    """On NumPy, for jobs that end before JAX would have started. Takes batches of posteriors."""
+    """On NumPy, for jobs that end before JAX would have started."""
 
     widest_expansion = 40  # The blocks keep their pairs from pass to pass.
 
-    def __init__(self, z: np.ndarray, dtype: str = "float64") -> None:
-        self.z, self.count, self.dtype = z, z.shape[1], dtype
-        rows, weight = with_ones(z).astype(dtype), np.ones(z.shape[1], dtype)
+    def _load(self) -> None:
+        z, weight = self.source.part(slice(None))
+        rows, weight = with_ones(z).astype(self.dtype), weight.astype(self.dtype)
         starts = range(0, z.shape[1], _BLOCK_ROWS)
         parts = (slice(start, start + _BLOCK_ROWS) for start in starts)
         self._blocks = [Block(rows[:, part], weight[part]) for part in parts]
 
     def _sums(self, kernel: Kernel) -> Iterable[Sums]:
         return map(kernel, self._blocks)
+
+
+def _accurate(log_rho: Quadratic, summary: Summary, dtype: str) -> bool:
+    """Whether `dtype` had the digits for these rows. Outliers and collinear columns need more."""
+    variances = diagonal(summary.scatter) / np.maximum(summary.count, 1)[..., None]
+    reach = np.abs(log_rho.centre) + np.sqrt(np.abs(variances))
+    return expansion_error(log_rho, dtype, reach) < ACCURACY[dtype]
 
 
 def add_sums(first: Sums, second: Sums) -> Sums:

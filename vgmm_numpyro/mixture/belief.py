@@ -8,13 +8,16 @@ from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.quadratic import Quadratic
+from vgmm_numpyro.families.stick_breaking import StickBreaking
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import value
+
+Weights = Dirichlet | StickBreaking
 
 
 @value
 class Belief:
-    weights: Dirichlet
+    weights: Weights
     components: GaussWishart
 
     def updated(self, summary: Summary) -> Belief:
@@ -29,7 +32,8 @@ class Belief:
         return self.components.expected_log_likelihood().shifted(self.weights.expected_log)
 
     def kl(self, other: Belief) -> Float[Array, "*batch"]:
-        return self.weights.kl(other.weights) + self.components.kl(other.components)
+        weights = self.weights.kl(other.weights)  # type: ignore[arg-type]  # They are of one family.
+        return weights + self.components.kl(other.components)
 
     def log_predictive(self, x: Float[Array, "D N"]) -> Float[Array, "K N"]:
         """ln p(x, z = k) for new rows, PRML 10.81."""

@@ -9,7 +9,7 @@ from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.values import value
 
-_TINY = float(np.finfo(np.float64).tiny)
+_TINY, _EPS = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).eps)
 
 
 @value
@@ -31,6 +31,8 @@ class Summary:
         count = moments[..., 0, 0]
         offset = moments[..., 0, 1:] / namespace(count).maximum(count, _TINY)[..., None]
         scatter = moments[..., 1:, 1:] - count[..., None, None] * outer(offset)
+        # Where that subtraction cancels, its rounding must not leave a negative variance.
+        scatter += moments[..., 1:, 1:] * (4 * _EPS * offset.shape[-1] * np.eye(offset.shape[-1]))
         return Summary(count, origin + offset, scatter, entropy)
 
     def merged(self, other: Summary) -> Summary:
@@ -45,3 +47,17 @@ class Summary:
             self.scatter + other.scatter + between,
             self.entropy + other.entropy,
         )
+
+    def blurred(self, variance: Float[Array, " D"]) -> Summary:
+        """The summary of the same rows with independent noise of this variance in each column."""
+        noise = self.count[..., None, None] * namespace(variance).diag(variance)
+        return Summary(self.count, self.mean, self.scatter + noise, self.entropy)
+
+    def scaled(self, copies: float) -> Summary:
+        """The summary of so many copies of the rows."""
+        return Summary(self.count * copies, self.mean, self.scatter * copies, self.entropy * copies)
+
+
+def active(count: Float[Array, " K"]) -> np.ndarray:
+    """The components that hold at least half a row, or the largest if none does."""
+    return np.flatnonzero(count >= min(0.5, count.max()))

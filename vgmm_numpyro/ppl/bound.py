@@ -1,6 +1,7 @@
 """The ELBO as NumPyro's own `TraceEnum_ELBO` computes it, a block of rows at a time."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,28 +21,32 @@ Draws = dict[str, Array]
 
 
 def elbo_draws(
-    blocks: Iterable[np.ndarray], prior: Prior, posterior: Belief, other: Belief, count: int
+    blocks: Iterable[tuple[np.ndarray, np.ndarray | None]],
+    prior: Prior,
+    posterior: Belief,
+    other: Belief,
+    count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For `count` draws theta of the guide: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
     with jax.enable_x64(True):
         draws, log_ratios, prior_terms = jax.device_get(_draw(prior, posterior, other, count))
         params = to_params(posterior, prior.belief())
         elbos = prior_terms.copy()
-        for x in blocks:
+        for x, weights in blocks:
             copies = 2 if len(x) == 1 else 1  # Enumeration fails on a plate of one row.
-            rows = np.repeat(x, copies, axis=0)
+            rows = jax.tree.map(partial(np.repeat, repeats=copies, axis=0), (x, weights))
             for index in range(count):
                 draw = {name: take(site, index) for name, site in draws.items()}
                 # Each block's ELBO includes the terms of theta alone, which must count once.
-                elbos[index] += (_elbo(params | draw, rows, prior) - prior_terms[index]) / copies
+                elbos[index] += (_elbo(params | draw, prior, *rows) - prior_terms[index]) / copies
     return elbos, log_ratios
 
 
 @jax.jit
-def _elbo(params: Draws, x: Array, prior: Prior) -> Array:
+def _elbo(params: Draws, prior: Prior, x: Array, weights: Array) -> Array:
     """Sample sites that `params` names take the given values, so the key is not used."""
     elbo = TraceEnum_ELBO(max_plate_nesting=1)
-    return -elbo.loss(jax.random.key(0), params, model.model, guide.guide, x, prior)
+    return -elbo.loss(jax.random.key(0), params, model.model, guide.guide, x, prior, weights)
 
 
 # Optimising the gamma samplers takes seconds, and they run only a few times.

@@ -6,6 +6,7 @@ E[Lambda] = dof * scale, which leaves `dof` to set only its spread.
 """
 
 from collections.abc import Mapping
+from dataclasses import fields, replace
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +14,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import constraints
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.dirichlet import Dirichlet
+from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
@@ -24,6 +24,8 @@ from vgmm_numpyro.values import map_arrays
 
 def guide_params(fit: Fit) -> dict[str, Array]:
     """The parameters under which `guide(x, fit.prior)` is the fit's posterior."""
+    if not isinstance(fit, Fit):
+        raise TypeError(f"guide_params takes a Fit, not {type(fit).__name__}")
     return to_params(fit.posterior, fit.prior.belief())
 
 
@@ -40,15 +42,15 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
     rows = x[np.linspace(0, len(x) - 1, components).astype(int)]
     scatter = count[:, None, None] * prior.components.covariance
     start = Belief(prior.weights.updated(count), prior.components.updated(count, rows, scatter))
+    structure = prior.components.structure
     supports = {
-        "q_concentration": constraints.positive,
         "q_mean": constraints.real,
-        "q_mean_precision": constraints.positive,
-        "q_dof": constraints.greater_than(columns - 1),
-        "q_precision_root": constraints.scaled_unit_lower_cholesky,
+        "q_dof": constraints.greater_than(structure.block(columns) - 1),
     }
+    if structure.correlated:
+        supports["q_precision_root"] = constraints.scaled_unit_lower_cholesky
     params = {
-        name: numpyro.param(name, initial, constraint=supports[name])
+        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.positive))
         for name, initial in jax.lax.stop_gradient(to_params(start, prior)).items()
     }
     return from_params(jax.tree.map(lambda param: jnp.asarray(param, x.dtype), params), prior)
@@ -56,25 +58,31 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
 
 def to_params(posterior: Belief, prior: Belief) -> dict[str, Array]:
     part, frame = posterior.components, prior.components
-    return {
-        "q_concentration": posterior.weights.concentration,
+    root = frame.structure.free_entries(_inverse_root(frame) @ part.precision_root)
+    return {f"q_{f.name}": getattr(posterior.weights, f.name) for f in fields(prior.weights)} | {
         "q_mean": (part.mean - frame.mean) @ frame.precision_root[0],
         "q_mean_precision": part.mean_precision,
-        "q_dof": part.dof,
-        "q_precision_root": _inverse_root(frame) @ part.precision_root,
+        "q_dof": part.dof[: len(root)],
+        "q_precision_root": root,
     }
 
 
 def from_params(params: Mapping[str, Array], prior: Belief) -> Belief:
-    frame = prior.components
-    root = frame.precision_root @ params["q_precision_root"]
-    components = GaussWishart(
-        mean=frame.mean + params["q_mean"] @ _inverse_root(frame),
-        mean_precision=params["q_mean_precision"],
-        dof=params["q_dof"],
-        scale=root @ root.mT / params["q_dof"][:, None, None],
+    frame, (components, columns) = prior.components, params["q_mean"].shape
+    relative = frame.structure.matrices(params["q_precision_root"], (components, columns, columns))
+    root = frame.precision_root @ relative
+    dof = namespace(root).broadcast_to(params["q_dof"], (components,))
+    weights = {f.name: params[f"q_{f.name}"] for f in fields(prior.weights)}
+    return Belief(
+        replace(prior.weights, **weights),
+        GaussWishart(
+            mean=frame.mean + params["q_mean"] @ _inverse_root(frame),
+            mean_precision=params["q_mean_precision"],
+            dof=dof,
+            scale=root @ root.mT / dof[:, None, None],
+            structure=frame.structure,
+        ),
     )
-    return Belief(Dirichlet(params["q_concentration"]), components)
 
 
 def _inverse_root(frame: GaussWishart) -> Array:

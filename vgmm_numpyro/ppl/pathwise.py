@@ -36,11 +36,11 @@ class Pathwise(dist.Distribution):
         return self.frozen.log_prob(value)
 
 
-class PathwiseWishart(Pathwise):
+class PathwisePrecision(Pathwise):
     """Keeps draws positive definite. With few degrees of freedom, some round to singular."""
 
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
         draw = super().sample(key, sample_shape)
-        columns = draw.shape[-1]
-        rounding = 4 * columns * float(np.finfo(draw.dtype).eps)
-        return draw + rounding * jnp.eye(columns) * (draw + rounding * self.frozen.mean)
+        rounding = 4 * draw.shape[-1] * float(np.finfo(draw.dtype).eps)
+        diagonal = jnp.eye(draw.shape[-1]) if self.event_shape else 1
+        return draw + rounding * diagonal * (draw + rounding * self.frozen.mean)

@@ -1,0 +1,42 @@
+"""How often rows are repeated, beyond what their rounding explains."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.data.units import Units
+
+_SAMPLE_ROWS = 2048
+_FEWEST_ROWS = 10
+
+
+def replication(table: Table, units: Units) -> tuple[float, int]:
+    """The typical number of copies of a row, and how many distinct rows that was judged on."""
+    sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0)).values
+    keys, first = np.unique(_keys(sample, units), return_index=True)
+    copies = np.zeros(len(keys))
+    for rows in row_slices(*table.values.shape):
+        found = _keys(table.values[rows], units)
+        place = np.searchsorted(keys[:-1], found)
+        weights = 1.0 if table.weights is None else table.weights[rows]
+        copies += np.bincount(place, (keys[place] == found) * weights, len(keys))
+    if np.mean(copies > 1) < 0.1:
+        return 1.0, len(keys)
+
+    from scipy.spatial import KDTree  # Slow to import, and seldom needed.
+
+    # Rounding piles rows onto neighbouring cells. Copies of an isolated row have another cause.
+    cells = (sample[first] - units.centre) / units.step
+    gaps, _ = KDTree(cells).query(cells, k=[2], p=np.inf, distance_upper_bound=1.5 + 1e-6)
+    copies = copies[np.isinf(gaps[:, 0])]
+    if len(copies) < _FEWEST_ROWS:
+        return 1.0, len(keys)
+    return max(float(np.minimum(copies, np.quantile(copies, 0.9)).mean()), 1.0), len(keys)
+
+
+def _keys(x: np.ndarray, units: Units) -> np.ndarray:
+    """One number for each row, exactly equal for equal rows, which BLAS does not promise."""
+    z = units.scaled(x)
+    return (z * np.random.default_rng(0).uniform(1, 2, (len(z), 1))).sum(0)

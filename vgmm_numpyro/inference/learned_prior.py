@@ -1,0 +1,141 @@
+"""Learn beta_0, W_0 and nu_0 by raising the ELBO plus a weak hyperprior.
+
+With the assignments held, the best ELBO is the summary's log evidence. W_0 and nu_0 climb that
+directly. Climbing the ELBO with the posterior held too would take thousands of steps once nu_0 is
+large, as it is whenever the components have similar shapes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Float
+
+from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.families.linalg import diagonal, lower_inverse, safe_cholesky
+from vgmm_numpyro.mixture.summary import Summary
+
+_PROBE = 0.05 * np.array([-1.0, 0.0, 1.0])
+_BACKTRACK = np.array([1.0, 0.25])
+_MOST_SPARE_DOF = 1e7
+# A larger beta_0 would expect the means to be so close that small nested components cost nothing.
+MOST_MEAN_PRECISION = 0.1
+
+
+@dataclass(frozen=True)
+class Learning:
+    """Works in scaled units."""
+
+    fields: frozenset[str]
+    """Those of "mean_precision", "dof" and "scale" that are learned."""
+
+    def improved(
+        self, prior: GaussWishart, summary: Summary, posterior: GaussWishart | None = None
+    ) -> GaussWishart:
+        """A prior with no lower objective. `posterior` is the one that made `summary`, if any."""
+        if "mean_precision" in self.fields and posterior is not None:
+            prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior))
+        if self.fields & {"scale", "dof"}:
+            added = prior.increments(summary.count, summary.mean, summary.scatter)
+        if "scale" in self.fields:
+            prior = replace(prior, scale=_better_scale(prior, *added))
+        if "dof" in self.fields:
+            prior = self._with_better_dof(prior, *added)
+        return prior
+
+    def log_hyperprior(self, prior: GaussWishart) -> Float[Array, "*batch"]:
+        total = np.zeros(prior.dof.shape)
+        if "mean_precision" in self.fields:
+            total += (np.log(prior.mean_precision) - prior.mean_precision) / 2
+        if "dof" in self.fields:
+            total -= np.log(_spare_dof(prior))
+        if "scale" in self.fields:
+            columns = prior.columns
+            log_det = -prior.log_det_scale - columns * np.log(prior.dof)
+            trace = diagonal(prior.inverse_scale).sum(-1) / prior.dof
+            total += (log_det - trace) / (2 * prior.structure.repeats(1, columns))
+            partial = prior.log_det_scale - np.log(diagonal(prior.scale)).sum(-1)
+            total += _shrinkage(prior) / 2 * partial
+        return total[..., 0]
+
+    def cost_of_scale(self, prior: GaussWishart, summary: Summary) -> float:
+        """Laplace's charge for having learned W_0, whose size depends on the type of covariance."""
+        if "scale" not in self.fields:
+            return 0.0
+        structure, columns = prior.structure, prior.columns
+        entries = columns * (structure.block(columns) + 1) / 2 / structure.repeats(1, columns)
+        count, _ = structure.pooled(summary.count, summary.scatter)
+        information = _over_wisharts(
+            prior, (prior.dof * count / (prior.dof + count))[:, None, None]
+        )
+        return entries / 2 * float(np.log1p(information.item()))
+
+    def _with_better_dof(self, prior: GaussWishart, count: Array, scatter: Array) -> GaussWishart:
+        """A checked Newton step in ln(nu_0 - D + 1). A learned scale keeps E[Lambda] as it is."""
+        spare = _spare_dof(prior)
+        leading = (-1,) + (1,) * spare.ndim
+
+        def tried(steps: Array) -> tuple[Array, Array, Array]:
+            dof = prior.dof + spare * np.expm1(steps)
+            stretch = dof / prior.dof if "scale" in self.fields else np.ones_like(dof)
+            evidence = prior.wishart_evidence(count, scatter, dof, stretch)[..., None]
+            return evidence - steps, dof, stretch
+
+        below, here, above = tried(_PROBE.reshape(leading))[0]
+        slope = (above - below) / (2 * _PROBE[2])
+        curvature = (2 * here - above - below) / _PROBE[2] ** 2
+        step = slope / np.maximum(curvature, np.abs(slope) / 1.5 + 1e-9)
+        step = np.clip(step, np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare))
+        (long, short), dofs, stretches = tried(step * _BACKTRACK.reshape(leading))
+
+        here -= (
+            1e-14 * prior.columns * (np.abs(here) + 100 * prior.dof)
+        )  # Rounding must not decide.
+
+        def pick(options: Array, staying: Array) -> Array:
+            return np.where(long >= here, options[0], np.where(short >= here, options[1], staying))
+
+        scale = prior.scale / pick(stretches, 1.0)[..., None, None]
+        return replace(prior, dof=pick(dofs, prior.dof), scale=scale)
+
+
+def _spare_dof(prior: GaussWishart) -> Array:
+    return prior.dof - prior.structure.block(prior.columns) + 1
+
+
+def _shrinkage(prior: GaussWishart) -> float:
+    """The rows' worth of evidence that the columns are uncorrelated."""
+    return prior.columns if prior.structure.correlated else 0
+
+
+def _over_wisharts(prior: GaussWishart, terms: Float[Array, "*batch K A B"]) -> Array:
+    """A sum over the components, in which a tied Wishart counts once."""
+    return terms.sum(-3, keepdims=True) / prior.structure.repeats(terms.shape[-3], 1)
+
+
+def _best_mean_precision(prior: GaussWishart, posterior: GaussWishart) -> Array:
+    squares = posterior.expected_squares(prior.mean)
+    best = (squares.shape[-1] * prior.columns + 1) / (squares.sum(-1, keepdims=True) + 1)
+    return np.minimum(best, MOST_MEAN_PRECISION)
+
+
+def _better_scale(prior: GaussWishart, count: Array, scatter: Array) -> Array:
+    """Maximise a lower bound that touches the objective at the current C = W_0^-1 / nu_0.
+
+    In coordinates where that C is I, the bound is -tr(down C) / 2 - tr(up C^-1) / 2.
+    """
+    root, inverse_root = prior.scale_root, prior.inverse_scale_root
+    dof, identity = prior.dof[..., None, None], np.eye(prior.columns)
+    relative = lower_inverse(safe_cholesky(prior.inverse_scale + scatter)) @ inverse_root.mT
+    kept = relative.mT @ relative
+    down = _over_wisharts(prior, count[..., None, None] * kept)
+    down += inverse_root @ inverse_root.mT / dof + _shrinkage(prior) * identity
+    up = dof * _over_wisharts(prior, identity - kept) + identity
+    up += _shrinkage(prior) * root.mT @ (root / diagonal(prior.scale)[..., None])
+
+    up_root = safe_cholesky(up)
+    values, vectors = np.linalg.eigh(up_root.mT @ down @ up_root)
+    new_root = root @ lower_inverse(up_root).mT @ (vectors * values[..., None, :] ** 0.25)
+    return new_root @ new_root.mT

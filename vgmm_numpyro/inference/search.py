@@ -1,0 +1,175 @@
+"""The search for the number of components, and for a good optimum at that number."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from vgmm_numpyro.data.arguments import most_components
+from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.inference import moves
+from vgmm_numpyro.inference.ascent import RACE_TOL, race
+from vgmm_numpyro.inference.moves import Move
+from vgmm_numpyro.inference.problem import Problem, State
+from vgmm_numpyro.inference.rows import EagerRows
+from vgmm_numpyro.inference.starts import k_means_start
+from vgmm_numpyro.mixture.summary import Summary, active
+
+RACE_ITERATIONS = 40
+_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS_PER_COMPONENT = 64
+_RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
+_FEWEST_RIVALS, _MOST_RIVALS = 3, 10
+_FEWEST_ROWS_EACH = 10
+_LEAST_GAIN = 0.05
+
+
+def search(
+    problem: Problem, slots: int | None, seed: int, race_iterations: int, moving: bool
+) -> tuple[GaussWishart, Summary, dict[int, float]]:
+    """Where the final ascent should start, and the best score seen at each K.
+
+    Many rows are searched on a sample first. If `moving`, moves then go on with all of them.
+    """
+    source, size = problem.rows.source, _sample_size(slots or 1)
+    whole = _Search(problem, slots, np.random.default_rng(seed), race_iterations)
+    sample = sampled(source.table, size, whole.rng)
+    if sample is source.table:
+        state = whole.from_starts(moving)
+        return state.prior, state.summary, whole.scores
+    # At full weight, each sampled row would look like a cluster of identical rows.
+    copies = max(sample.count / size, 1)
+    rows = EagerRows(replace(source, table=sample.scaled(1 / copies)))
+    state = replace(whole, problem=replace(problem, rows=rows), scores={}).from_starts(moving)
+    if not moving:
+        return state.prior, state.summary.scaled(copies), {}
+    state = whole.climbed(whole.raced(state.prior, [state.summary.scaled(copies)]))
+    return state.prior, state.summary, whole.scores
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Moves on one set of rows. With `slots` given, K stays at that, empty slots included."""
+
+    problem: Problem
+    slots: int | None
+    rng: np.random.Generator
+    race_iterations: int
+    scores: dict[int, float] = field(default_factory=dict)
+
+    def from_starts(self, moving: bool) -> State:
+        if self.slots is not None:
+            start = self._k_means(self.slots, self._rivals(self.slots, fewest=1))
+            return self.climbed(start) if moving else start
+        from_one = self.climbed(self._k_means(1))
+        many = self._best_doubling(2 * from_one.size + 2)
+        return _better(from_one, self.climbed(many, known=from_one))
+
+    def _best_doubling(self, size: int) -> State:
+        """Single splits can stall, as on a grid. So double K while that helps, or is cheap."""
+        best = last = self._k_means(min(size, self._most_components))
+        while (size := 2 * size) <= self._most_components // _FEWEST_ROWS_EACH:
+            if last is not best and self._rivals(size, fewest=0) == 0:
+                break
+            last = self._k_means(size, bar=float(best.score))
+            best = _better(best, last)
+        return best
+
+    def climbed(self, state: State, known: State | None = None) -> State:
+        """Repeat a kind of move while it helps, then try the others, until none does.
+
+        Every round gains a fixed margin, or lowers K, or uses up a kind. So the climb ends.
+        """
+        kinds = [self._shrunk, self._grown] + [self._swapped] * (self.slots is not None)
+        untried = kinds
+        while untried:
+            if known and known.size == state.size and abs(known.score - state.score) < self._margin:
+                break
+            kind, last = untried[0], state
+            state = _better(state, kind(state))
+            if state.score > last.score + self._margin or state.size < last.size:
+                untried = [kind] + [other for other in kinds if other != kind]
+            else:
+                untried = untried[1:]
+        return state
+
+    def raced(self, prior: GaussWishart, starts: list[Summary], bar: float = -np.inf) -> State:
+        state = race(self.problem, prior, starts, bar, self.race_iterations)
+        if self.slots is None and len(active(state.summary.count)) < state.size:
+            trimmed = self.raced(state.prior, [moves.applied(state.summary, [], None)], bar)
+            # ln K! can overpay for an empty slot, so such a state is only ever a runner-up.
+            if state.score < trimmed.score:
+                self._record(state)
+            return trimmed
+        self._record(state)
+        return state
+
+    def _record(self, state: State) -> None:
+        self.scores[state.size] = max(float(state.score), self.scores.get(state.size, -np.inf))
+
+    def _shrunk(self, state: State) -> State:
+        return self._together_or_singly(state, moves.removals(state), state.size)
+
+    def _grown(self, state: State) -> State:
+        room = (self.slots or self._most_components) - len(active(state.summary.count))
+        return self._together_or_singly(state, self._splits(state), room) if room > 0 else state
+
+    def _swapped(self, state: State) -> State:
+        """Free a slot and split into it, in one move."""
+        rivals = self._rivals(state.size)
+        downs = moves.removals(state)[:rivals]
+        ups = self._splits(state)[:rivals] if downs else []
+        ranks = sorted(itertools.product(range(len(ups)), range(len(downs))), key=sum)
+        plans = [
+            [ups[i], downs[j]] for i, j in ranks if ups[i].removed.isdisjoint(downs[j].removed)
+        ]
+        return self._tried(state, plans[:rivals])
+
+    def _together_or_singly(self, state: State, options: list[Move], most: int) -> State:
+        together = moves.compatible(options)[:most]
+        if len(together) > 1 and (rival := self._tried(state, [together])).score > state.score:
+            return rival
+        return self._tried(state, [[move] for move in options[: self._rivals(state.size)]])
+
+    def _tried(self, state: State, plans: list[list[Move]]) -> State:
+        starts = [moves.applied(state.summary, plan, self.slots) for plan in plans]
+        return self.raced(state.prior, starts, float(state.score)) if starts else state
+
+    def _splits(self, state: State) -> list[Move]:
+        source, size = self.problem.rows.source, 2 * _sample_size(state.size)
+        if source.table.size > size:
+            table = sampled(source.table, size, self.rng, moves.importance(state, source))
+            source = replace(source, table=table)
+        return moves.splits(state, source)
+
+    def _k_means(self, size: int, restarts: int = 1, bar: float = -np.inf) -> State:
+        rows = self.problem.rows
+        starts = [k_means_start(rows, size, self.rng) for _ in range(restarts if size > 1 else 1)]
+        return self.raced(self.problem.prior.components(), starts, bar)
+
+    def _rivals(self, size: int, fewest: int = _FEWEST_RIVALS) -> int:
+        """How many starts to race at once."""
+        table = self.problem.rows.source.table
+        work = table.size * size * (table.values.shape[1] + 8) ** 2
+        return int(np.clip(_RACE_WORK // work, fewest, _MOST_RIVALS))
+
+    @property
+    def _margin(self) -> float:
+        """A gain that a rough ascent can be trusted for."""
+        return max(RACE_TOL * self.problem.rows.count, _LEAST_GAIN)
+
+    @property
+    def _most_components(self) -> int:
+        table = self.problem.rows.source.table
+        return int(min(most_components(table.values.shape[1]), table.count))
+
+
+def _sample_size(components: int) -> int:
+    return max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COMPONENT * components)
+
+
+def _better(state: State, rival: State) -> State:
+    return rival if rival.score > state.score + 1e-6 else state

@@ -1,0 +1,86 @@
+"""Clusters: sets of components with no real dip in density between them.
+
+The dip is measured along each pair's ridgeline (Ray and Lindsay, 2005), which holds every mode and
+saddle of their density. docs/defaults.md gives the reasons for the rules.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import expit
+
+from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.families.student_t import StudentT
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.summary import active
+from vgmm_numpyro.values import take
+
+_NEIGHBOURS = 6
+_RIDGE = expit(np.linspace(-14, 14, 113))
+# Depths of dips, as logarithms of the lower peak over the saddle.
+_FLAT, _RIPPLE, _DEEPEST = 0.01, 0.25, 4.0
+_NOISE_PER_PARAMETER = 0.5
+_ALIKE_WIDTHS = 0.3
+
+
+@dataclass(frozen=True)
+class Clusters:
+    members: Int[Array, " M"]
+    """The components that speak for a cluster. A halo over several clusters is not among them."""
+    labels: Int[Array, " M"]
+    """Their clusters, numbered from the heaviest."""
+
+
+def find_clusters(posterior: Belief, counts: Float[Array, " K"]) -> Clusters:
+    alive = active(counts)
+    parts, counts = take(posterior.components, alive), counts[alive]
+    log_weights, predictive = np.log(posterior.weights.mean[alive]), parts.predictive()
+    depth = np.full((len(alive), len(alive)), np.inf)
+    for pair in parts.neighbours(_NEIGHBOURS).T:
+        depth[pair, pair[::-1]] = _depth(take(predictive, pair), log_weights[pair])
+
+    log_widths = -(parts.log_det_scale / parts.columns + np.log(parts.dof)) / 2
+    # These have too few rows for a shape of their own. They join others, and are never joined.
+    stragglers = counts < parts.columns + 2
+    peaks = log_weights - parts.columns * log_widths
+    peaks[stragglers] -= np.ptp(peaks) + 1
+    allowed = _allowed_depth(depth, counts, log_widths, parts.columns)
+    uphill = (depth <= allowed) & (peaks > peaks[:, None])
+    # Each component joins one higher neighbour at most, so that a halo bridges no two clusters.
+    summit, halo = np.arange(len(alive)), np.zeros(len(alive), bool)
+    for k in np.argsort(-peaks):
+        if len(higher := np.flatnonzero(uphill[k])):
+            summit[k] = summit[higher[depth[k, higher].argmin()]]
+            halo[k] = (summit[higher] != summit[k]).any()
+    rank = np.argsort(-np.bincount(summit, counts).round(6), kind="stable").argsort()
+    return Clusters(alive[~halo], rank[summit[~halo]])
+
+
+def _depth(pair: StudentT, log_weights: Float[Array, " 2"]) -> float:
+    # Where the first component is white and the second has these axes, the ridgeline is explicit.
+    colouring = np.linalg.inv(pair.root[0])
+    axes, stretches, _ = np.linalg.svd(colouring @ pair.root[1])
+    gap = (pair.mean[1] - pair.mean[0]) @ pair.root[0] @ axes
+    pull = _RIDGE[:, None] * stretches**2
+    ridge = pair.mean[0] + (gap * pull / (1 - _RIDGE[:, None] + pull)) @ axes.T @ colouring
+    height = np.logaddexp(*(log_weights[:, None] + pair.log_prob(ridge.T)))
+    rim = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
+    return float((rim - height).max())
+
+
+def _allowed_depth(depth: Array, counts: Array, log_widths: Array, columns: int) -> Array:
+    """How deep a dip the fit may show between each component and a higher one of its cluster."""
+    rows = counts[:, None]
+    # Few rows to a parameter overstate the gap between like pieces of one cloud.
+    alike = np.exp(-((np.subtract.outer(log_widths, log_widths) / _ALIKE_WIDTHS) ** 2))
+    noise = _NOISE_PER_PARAMETER * columns * (columns + 3) / 2 / rows * alike
+    # Three or more large Gaussians that tile a smooth slope leave ripples.
+    ripples = (depth <= _RIPPLE).sum(1)
+    tiled = np.maximum.outer(ripples, ripples) > 1
+    ripple = _RIPPLE * tiled * np.clip(rows / 100 - 0.5, 0, 1)
+    # A handful of rows cannot show a dip at all, unless they lie far off.
+    handful = _DEEPEST * ((columns + 2) / rows) ** 3
+    return np.minimum(_FLAT + noise + ripple + handful, _DEEPEST)
