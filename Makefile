@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark quality
 
 demo: $(VENV)/.installed
 	$(BIN)/vgmm fit examples/data/faithful.csv --check
@@ -17,14 +17,20 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 # These variables, if set, hold OpenBLAS to slower kernels and would flatter us.
-benchmark: $(VENV)/.installed-dev
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/iteration.py
+BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
+benchmark: $(VENV)/.installed-bench
+	$(BENCHMARK) benchmarks/iteration.py
+	$(BENCHMARK) benchmarks/whole_fit.py
+
+quality: $(VENV)/.installed-bench
+	$(BENCHMARK) benchmarks/quality.py $(if $(DATA),--data "$(DATA)")
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+$(VENV)/.installed-dev $(VENV)/.installed-bench: $(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -141,3 +141,10 @@ def test_degenerate_data_gives_a_finite_fit(shape, components, covariance, rng):
     for result in (fit.elbo, fit.covariances, fit.log_prob(x), fit.sample(3), fit.clusters(x)):
         assert np.isfinite(result).all()
     assert "component" in str(fit)
+
+
+def test_fewer_rows_than_columns_gives_a_usable_density(rng):
+    fit = vg.fit(rng.normal(size=(30, 40)))
+    true_log_density = -40 * np.log(2 * np.pi * np.e) / 2
+    assert fit.n_components == 1
+    assert fit.log_prob(rng.normal(size=(500, 40))).mean() > true_log_density - 5

@@ -42,7 +42,7 @@ class Settings:
 def solve(table: Table, given: Prior, settings: Settings) -> tuple[Fit, float]:
     """The fit, and a score that is comparable across the types of covariance."""
     units = Units.of(table, settings.dtype, common=COVARIANCES[given.covariance].across_columns)
-    prior, learning = completed(given, units), left_to_learn(given)
+    prior, learning = completed(given, units), left_to_learn(given, table)
     init = settings.init
     if isinstance(init, Fit) and init.prior.covariance == given.covariance:
         prior = replace(prior, **{name: getattr(init.prior, name) for name in learning.fields})

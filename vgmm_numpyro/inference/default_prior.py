@@ -12,6 +12,8 @@ from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.inference.learned_prior import MOST_MEAN_PRECISION, Learning
 from vgmm_numpyro.mixture.prior import Prior
 
+_ROWS_PER_COLUMN = 4  # With fewer, learned correlations would be mostly noise.
+
 
 def completed(prior: Prior, units: Units) -> Prior:
     """Fill in every field. Those that are learned get a value to start from."""
@@ -38,8 +40,10 @@ def component_cost(table: Table, units: Units) -> float:
     return math.log(2) + (copies - 1) * (len(units.spread) + 1) * math.log(distinct)
 
 
-def left_to_learn(prior: Prior) -> Learning:
+def left_to_learn(prior: Prior, table: Table) -> Learning:
     fields = {"mean_precision", "dof", "scale"} - prior.given().keys()
-    if COVARIANCES[prior.covariance].across_components:
+    structure = COVARIANCES[prior.covariance]
+    if structure.across_components:
         fields.discard("dof")  # It says how much the precisions differ, and tied ones do not.
-    return Learning(frozenset(fields))
+    enough_rows = table.count >= _ROWS_PER_COLUMN * table.values.shape[1]
+    return Learning(frozenset(fields), correlations=structure.correlated and enough_rows)

@@ -17,8 +17,7 @@ from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import diagonal, lower_inverse, safe_cholesky
 from vgmm_numpyro.mixture.summary import Summary
 
-_PROBE = 0.05 * np.array([-1.0, 0.0, 1.0])
-_BACKTRACK = np.array([1.0, 0.25])
+_PROBE, _LONGEST_STEP, _BACKTRACKS = 0.05, 1.5, 2
 _MOST_SPARE_DOF = 1e7
 # A larger beta_0 would expect the means to be so close that small nested components cost nothing.
 MOST_MEAN_PRECISION = 0.1
@@ -30,6 +29,8 @@ class Learning:
 
     fields: frozenset[str]
     """Those of "mean_precision", "dof" and "scale" that are learned."""
+    correlations: bool
+    """Whether a learned scale has off-diagonal entries."""
 
     def improved(
         self, prior: GaussWishart, summary: Summary, posterior: GaussWishart | None = None
@@ -40,7 +41,7 @@ class Learning:
         if self.fields & {"scale", "dof"}:
             added = prior.increments(summary.count, summary.mean, summary.scatter)
         if "scale" in self.fields:
-            prior = replace(prior, scale=_better_scale(prior, *added))
+            prior = replace(prior, scale=_better_scale(prior, *added, self.correlations))
         if "dof" in self.fields:
             prior = self._with_better_dof(prior, *added)
         return prior
@@ -56,8 +57,10 @@ class Learning:
             log_det = -prior.log_det_scale - columns * np.log(prior.dof)
             trace = diagonal(prior.inverse_scale).sum(-1) / prior.dof
             total += (log_det - trace) / (2 * prior.structure.repeats(1, columns))
+        if "scale" in self.fields and self.correlations:
+            # D rows' worth of evidence for no correlation, lest C fit the noise in D^2 entries.
             partial = prior.log_det_scale - np.log(diagonal(prior.scale)).sum(-1)
-            total += _shrinkage(prior) / 2 * partial
+            total += prior.columns / 2 * partial
         return total[..., 0]
 
     def cost_of_scale(self, prior: GaussWishart, summary: Summary) -> float:
@@ -65,49 +68,40 @@ class Learning:
         if "scale" not in self.fields:
             return 0.0
         structure, columns = prior.structure, prior.columns
-        entries = columns * (structure.block(columns) + 1) / 2 / structure.repeats(1, columns)
+        entries = columns * (columns + 1) / 2 if self.correlations else columns
         count, _ = structure.pooled(summary.count, summary.scatter)
         information = _over_wisharts(
             prior, (prior.dof * count / (prior.dof + count))[:, None, None]
         )
-        return entries / 2 * float(np.log1p(information.item()))
+        return entries / structure.repeats(1, columns) / 2 * float(np.log1p(information.item()))
 
     def _with_better_dof(self, prior: GaussWishart, count: Array, scatter: Array) -> GaussWishart:
         """A checked Newton step in ln(nu_0 - D + 1). A learned scale keeps E[Lambda] as it is."""
         spare = _spare_dof(prior)
-        leading = (-1,) + (1,) * spare.ndim
 
-        def tried(steps: Array) -> tuple[Array, Array, Array]:
-            dof = prior.dof + spare * np.expm1(steps)
-            stretch = dof / prior.dof if "scale" in self.fields else np.ones_like(dof)
-            evidence = prior.wishart_evidence(count, scatter, dof, stretch)[..., None]
-            return evidence - steps, dof, stretch
+        def moved(step: Array) -> tuple[Array, Array]:
+            dof = prior.dof + spare * np.expm1(step)
+            return dof, dof / prior.dof if "scale" in self.fields else np.ones_like(dof)
 
-        below, here, above = tried(_PROBE.reshape(leading))[0]
-        slope = (above - below) / (2 * _PROBE[2])
-        curvature = (2 * here - above - below) / _PROBE[2] ** 2
-        step = slope / np.maximum(curvature, np.abs(slope) / 1.5 + 1e-9)
-        step = np.clip(step, np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare))
-        (long, short), dofs, stretches = tried(step * _BACKTRACK.reshape(leading))
+        def objective(step: Array) -> Array:
+            return prior.wishart_evidence(count, scatter, *moved(step))[..., None] - step
 
-        here -= (
-            1e-14 * prior.columns * (np.abs(here) + 100 * prior.dof)
-        )  # Rounding must not decide.
-
-        def pick(options: Array, staying: Array) -> Array:
-            return np.where(long >= here, options[0], np.where(short >= here, options[1], staying))
-
-        scale = prior.scale / pick(stretches, 1.0)[..., None, None]
-        return replace(prior, dof=pick(dofs, prior.dof), scale=scale)
+        probes = _PROBE * np.array([-1, 0, 1]).reshape(3, *[1] * spare.ndim)
+        below, here, above = objective(probes)
+        slope, curvature = (above - below) / (2 * _PROBE), (2 * here - above - below) / _PROBE**2
+        limits = np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare)
+        step = np.clip(slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9), *limits)
+        here -= 1e-14 * prior.columns * (np.abs(here) + 100 * prior.dof)  # Allow for rounding.
+        for _ in range(_BACKTRACKS):
+            if not (fell := objective(step) < here).any():
+                break
+            step = np.where(fell, step / 4, step)
+        dof, stretch = moved(np.where(fell, 0, step))
+        return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
 
 
 def _spare_dof(prior: GaussWishart) -> Array:
     return prior.dof - prior.structure.block(prior.columns) + 1
-
-
-def _shrinkage(prior: GaussWishart) -> float:
-    """The rows' worth of evidence that the columns are uncorrelated."""
-    return prior.columns if prior.structure.correlated else 0
 
 
 def _over_wisharts(prior: GaussWishart, terms: Float[Array, "*batch K A B"]) -> Array:
@@ -121,7 +115,7 @@ def _best_mean_precision(prior: GaussWishart, posterior: GaussWishart) -> Array:
     return np.minimum(best, MOST_MEAN_PRECISION)
 
 
-def _better_scale(prior: GaussWishart, count: Array, scatter: Array) -> Array:
+def _better_scale(prior: GaussWishart, count: Array, scatter: Array, correlations: bool) -> Array:
     """Maximise a lower bound that touches the objective at the current C = W_0^-1 / nu_0.
 
     In coordinates where that C is I, the bound is -tr(down C) / 2 - tr(up C^-1) / 2.
@@ -131,10 +125,13 @@ def _better_scale(prior: GaussWishart, count: Array, scatter: Array) -> Array:
     relative = lower_inverse(safe_cholesky(prior.inverse_scale + scatter)) @ inverse_root.mT
     kept = relative.mT @ relative
     down = _over_wisharts(prior, count[..., None, None] * kept)
-    down += inverse_root @ inverse_root.mT / dof + _shrinkage(prior) * identity
+    down += inverse_root @ inverse_root.mT / dof
     up = dof * _over_wisharts(prior, identity - kept) + identity
-    up += _shrinkage(prior) * root.mT @ (root / diagonal(prior.scale)[..., None])
+    if not correlations:
+        return (root * (diagonal(down) / diagonal(up))[..., None, :] ** 0.5) @ root.mT
 
+    down += prior.columns * identity
+    up += prior.columns * root.mT @ (root / diagonal(prior.scale)[..., None])
     up_root = safe_cholesky(up)
     values, vectors = np.linalg.eigh(up_root.mT @ down @ up_root)
     new_root = root @ lower_inverse(up_root).mT @ (vectors * values[..., None, :] ** 0.25)

@@ -9,6 +9,7 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.inference import moves
 from vgmm_numpyro.inference.ascent import RACE_TOL, race
@@ -20,7 +21,6 @@ from vgmm_numpyro.mixture.summary import Summary, active
 
 RACE_ITERATIONS = 40
 _SAMPLE_ROWS = 2048
-_SAMPLE_ROWS_PER_COMPONENT = 64
 _RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
 _FEWEST_RIVALS, _MOST_RIVALS = 3, 10
 _FEWEST_ROWS_EACH = 10
@@ -34,7 +34,7 @@ def search(
 
     Many rows are searched on a sample first. If `moving`, moves then go on with all of them.
     """
-    source, size = problem.rows.source, _sample_size(slots or 1)
+    source, size = problem.rows.source, _sample_size(slots or 1, problem.rows.source)
     whole = _Search(problem, slots, np.random.default_rng(seed), race_iterations)
     sample = sampled(source.table, size, whole.rng)
     if sample is source.table:
@@ -90,7 +90,8 @@ class _Search:
                 break
             kind, last = untried[0], state
             state = _better(state, kind(state))
-            if state.score > last.score + self._margin or state.size < last.size:
+            margin = self._margin * max(state.size - last.size, 1)
+            if state.score > last.score + margin or state.size < last.size:
                 untried = [kind] + [other for other in kinds if other != kind]
             else:
                 untried = untried[1:]
@@ -139,11 +140,17 @@ class _Search:
         return self.raced(state.prior, starts, float(state.score)) if starts else state
 
     def _splits(self, state: State) -> list[Move]:
-        source, size = self.problem.rows.source, 2 * _sample_size(state.size)
-        if source.table.size > size:
-            table = sampled(source.table, size, self.rng, moves.importance(state, source))
-            source = replace(source, table=table)
-        return moves.splits(state, source)
+        source, size = (
+            self.problem.rows.source,
+            2 * _sample_size(state.size, self.problem.rows.source),
+        )
+        if source.table.size <= size:
+            return moves.splits(state, source)
+        table = sampled(source.table, size, self.rng, moves.importance(state, source))
+        # A sampled row stands for many, so the noise that a cut fits is magnified as many times.
+        luck = source.table.size / size * (len(source.blur) + 3)
+        found = moves.splits(state, replace(source, table=table))
+        return [replace(move, promise=move.promise - luck) for move in found]
 
     def _k_means(self, size: int, restarts: int = 1, bar: float = -np.inf) -> State:
         rows = self.problem.rows
@@ -167,8 +174,9 @@ class _Search:
         return int(min(most_components(table.values.shape[1]), table.count))
 
 
-def _sample_size(components: int) -> int:
-    return max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COMPONENT * components)
+def _sample_size(components: int, source: Source) -> int:
+    """Enough rows to give each component a shape."""
+    return max(_SAMPLE_ROWS, components * (64 + 4 * len(source.blur)))
 
 
 def _better(state: State, rival: State) -> State:

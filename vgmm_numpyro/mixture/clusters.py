@@ -21,7 +21,7 @@ from vgmm_numpyro.values import take
 _NEIGHBOURS = 6
 _RIDGE = expit(np.linspace(-14, 14, 113))
 # Depths of dips, as logarithms of the lower peak over the saddle.
-_FLAT, _RIPPLE, _DEEPEST = 0.01, 0.25, 4.0
+_FLAT, _RIPPLE, _MOST_NOISE, _DEEPEST = 0.01, 0.25, 1.5, 4.0
 _NOISE_PER_PARAMETER = 0.5
 _ALIKE_WIDTHS = 0.3
 
@@ -82,5 +82,5 @@ def _allowed_depth(depth: Array, counts: Array, log_widths: Array, columns: int)
     tiled = np.maximum.outer(ripples, ripples) > 1
     ripple = _RIPPLE * tiled * np.clip(rows / 100 - 0.5, 0, 1)
     # A handful of rows cannot show a dip at all, unless they lie far off.
-    handful = _DEEPEST * ((columns + 2) / rows) ** 3
-    return np.minimum(_FLAT + noise + ripple + handful, _DEEPEST)
+    handful = _DEEPEST * np.minimum((columns + 2) / rows, 1) ** 3
+    return np.maximum(_FLAT + np.minimum(noise + ripple, _MOST_NOISE), handful)
