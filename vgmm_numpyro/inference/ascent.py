@@ -16,6 +16,7 @@ DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 1000
 _SMALLEST_TOL = 1e-13
 RACE_TOL = 1e-4
 _HORIZON = 12
+_EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,17 @@ def ascend(
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
     enough = allowed_gain(tol, problem.rows.count)
     state = problem.step(prior, summary)
-    trace, converged = [float(state.elbo)], False
+    trace, slowed, converged = [float(state.elbo)], False, False
     while len(trace) < max_iter and not converged:
-        previous, state = state.score, problem.advanced(state)
+        # Learning the prior can cost as much as the pass, and it soon has little left to do.
+        count = len(trace) + 1
+        due = slowed or count <= _EAGER_STEPS or count % _LEARN_EVERY == 0 or count == max_iter
+        previous, state = state.score, problem.advanced(state, learn=due)
         trace.append(float(state.elbo))
-        slowed = (tol > 0 or len(trace) == max_iter) and state.score - previous < enough
+        slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
-        converged = bool(slowed and problem.remaining_gain(state) < enough)
+        settled = slowed and (due or not problem.learning.fields)
+        converged = settled and problem.remaining_gain(state) < enough
     return Ascent(state, trace, converged)
 
 

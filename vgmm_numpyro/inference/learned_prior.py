@@ -33,10 +33,10 @@ class Learning:
     """Whether a learned scale has off-diagonal entries."""
 
     def improved(
-        self, prior: GaussWishart, summary: Summary, posterior: GaussWishart | None = None
+        self, prior: GaussWishart, summary: Summary, posterior: GaussWishart
     ) -> GaussWishart:
-        """A prior with no lower objective. `posterior` is the one that made `summary`, if any."""
-        if "mean_precision" in self.fields and posterior is not None:
+        """A prior with no lower objective. `posterior` is the one that made `summary`."""
+        if "mean_precision" in self.fields:
             prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior))
         if self.fields & {"scale", "dof"}:
             added = prior.increments(summary.count, summary.mean, summary.scatter)

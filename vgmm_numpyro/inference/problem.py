@@ -19,7 +19,7 @@ from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import value
 
-_SETTLING_STEPS = 2
+_SETTLING_STEPS = 3
 
 
 @value
@@ -53,23 +53,28 @@ class Problem:
     def weights(self, size: int) -> Weights:
         return replace(self.prior, concentration=np.full(size, self.prior.concentration)).weights()
 
-    def step(self, prior: GaussWishart, summary: Summary, last: Belief | None = None) -> State:
-        """Learn the prior, update, and pass over the rows. `last` is what made `summary`."""
-        size = summary.count.shape[-1]
-        weights = self.weights(size)
-        prior = self.learning.improved(prior, summary, last.components if last else None)
+    def step(self, prior: GaussWishart, summary: Summary) -> State:
+        """Update, and pass over the rows."""
+        weights = self.weights(summary.count.shape[-1])
         if self.relabel:
             summary = in_best_order(summary, weights)
-        belief = Belief(weights, prior)
-        posterior = belief.updated(summary)
-        next_summary, evidence = self.rows.sweep(posterior.log_rho())
-        elbo = evidence - posterior.kl(belief)
+        return self.assessed(prior, Belief(weights, prior).updated(summary), summary.count)
+
+    def assessed(self, prior: GaussWishart, posterior: Belief, counts: Array = None) -> State:
+        """The exact bound of any posterior. Without `counts`, it gets those of the pass."""
+        size = posterior.components.mean.shape[-2]
+        summary, evidence = self.rows.sweep(posterior.log_rho())
+        elbo = evidence - posterior.kl(Belief(self.weights(size), prior))
         score = elbo + self.learning.log_hyperprior(prior) + self._size_terms(size)
         self.tick(f"K = {size}")
-        return State(prior, posterior, summary.count, next_summary, elbo, score)
+        counts = summary.count if counts is None else counts
+        return State(prior, posterior, counts, summary, elbo, score)
 
-    def advanced(self, state: State) -> State:
-        return self.step(state.prior, state.summary, state.posterior)
+    def advanced(self, state: State, learn: bool = True) -> State:
+        prior, last = state.prior, state.posterior.components
+        return self.step(
+            self.learning.improved(prior, state.summary, last) if learn else prior, state.summary
+        )
 
     def settled(self, prior: GaussWishart, summary: Summary) -> GaussWishart:
         """Adapt the prior to a new summary, before a stale one can blur its components."""
