@@ -10,13 +10,13 @@ import numpy as np
 
 from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.prior_checks import checked_prior
-from vgmm_numpyro.data.table import as_table
+from vgmm_numpyro.data.table import Table, as_table
 from vgmm_numpyro.families.covariance import COVARIANCES
-from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL
+from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit, matching_table
-from vgmm_numpyro.solver import Settings, solve
+from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
 
 
 class ConvergenceWarning(UserWarning):
@@ -31,13 +31,15 @@ def fit(
     covariance: str | None = None,
     sample_weight: Any = None,
     init: Any = None,
-    tol: float = DEFAULT_TOL,
-    max_iter: int = DEFAULT_MAX_ITER,
+    method: str = "cavi",
+    batch_size: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
     seed: int = 0,
     dtype: str = "float64",
     progress: bool | None = None,
 ) -> Fit:
-    """Fit a Bayesian Gaussian mixture by coordinate ascent on the ELBO (PRML 10.2).
+    """Fit a Bayesian Gaussian mixture by raising its ELBO (PRML 10.2).
 
     Args:
         x: An (N, D) or (N,) array, or a pandas or Polars frame.
@@ -47,14 +49,16 @@ def fit(
             is the prior's, which is "full" unless the prior came from another fit.
         sample_weight: (N,) counts. A row of weight 3 is three copies of that row.
         init: (N, K) responsibilities or a `Fit` to start from, with no search or reordering.
+        method: "cavi" for the closed form, "svi" for NumPyro's SVI on the guide, or "natural" for
+            natural-gradient steps. The last two take K and the prior from the closed form.
+        batch_size: The rows in each step of "svi" or "natural". By default, all of them.
         tol: Stop when the score gains less than this per row. 0 runs `max_iter` iterations.
-        max_iter: The most iterations to run.
+        max_iter: The most iterations or steps to run.
         seed: Seeds the starts. The same call gives the same result.
         dtype: "float64" or "float32", for the pass over the rows.
         progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
     """
-    tol, dtype = arguments.checked_tol(tol), arguments.checked_dtype(dtype)
-    max_iter = arguments.whole_number("max_iter", max_iter, 1)
+    dtype, method = arguments.checked_dtype(dtype), arguments.one_of("method", method, METHODS)
     seed = arguments.whole_number("seed", seed, 0)
     prior = Prior() if prior is None else prior
     if not isinstance(prior, Prior):
@@ -71,9 +75,19 @@ def fit(
     types = list(COVARIANCES) if covariance == "auto" else [covariance or prior.covariance]
     priors = [checked_prior(replace(prior, covariance=name), slots, columns) for name in types]
 
+    batch_size = _batch_size(batch_size, method, len(table.values))
+    usual_tol, usual_max_iter = stopping_defaults(method, batch_size)
+    tol = arguments.checked_tol(usual_tol if tol is None else tol)
+    max_iter = arguments.whole_number(
+        "max_iter", usual_max_iter if max_iter is None else max_iter, 1
+    )
+
     with progress_bar(progress) as tick:
-        settings = Settings(slots, init, tol, max_iter, seed, dtype, tick)
-        result, _ = max((solve(table, p, settings) for p in priors), key=lambda pair: pair[1])
+        settings = Settings(slots, init, tol, max_iter, seed, dtype, tick, method, batch_size)
+        if method != "cavi":
+            prior = _whole_prior(table, priors, settings)
+            priors, settings = [prior], replace(settings, slots=len(prior.concentration))
+        result = _best(table, priors, settings)
     if tol > 0 and not result.converged:
         message = (
             f"the fit did not converge in max_iter={max_iter} iterations; "
@@ -81,6 +95,29 @@ def fit(
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+    return max((solve(table, prior, settings) for prior in priors), key=lambda s: s.merit).fit
+
+
+def _whole_prior(table: Table, priors: list[Prior], settings: Settings) -> Prior:
+    """The prior as given if nothing is left to learn, and otherwise the default fit's."""
+    if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table).fields:
+        concentration = 1.0 if priors[0].concentration is None else priors[0].concentration
+        return replace(priors[0], concentration=np.full(settings.slots, concentration))
+    tol, max_iter = stopping_defaults("cavi", None)
+    usual = replace(settings, init=None, tol=tol, max_iter=max_iter, method="cavi", batch_size=None)
+    return _best(table, priors, usual).prior
+
+
+def _batch_size(batch_size: Any, method: str, n_rows: int) -> int | None:
+    if batch_size is None:
+        return None
+    if method == "cavi":
+        raise ValueError('batch_size needs method="svi" or method="natural"')
+    size = arguments.whole_number("batch_size", batch_size, 1)
+    return size if size < n_rows else None
 
 
 def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int | None:

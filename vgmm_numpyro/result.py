@@ -31,8 +31,9 @@ class Fit:
         posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
         counts: N_k, the rows that each component holds.
         elbo: The bound on ln p(x) under `prior`, with every constant.
-        elbo_trace: The bound after each iteration.
+        elbo_trace: The bound after each iteration, or each round of stochastic steps.
         converged: Whether the bound had stopped rising, to within `tol` per row.
+        n_iter: The number of iterations or steps.
         scores: The best score seen at each K that was tried on all the rows.
         n_rows: The number of rows fitted.
         columns: Their names, if they came in a frame.
@@ -44,6 +45,7 @@ class Fit:
     elbo: float
     elbo_trace: np.ndarray
     converged: bool
+    n_iter: int
     scores: dict[int, float]
     n_rows: int
     columns: Names | None
@@ -54,10 +56,6 @@ class Fit:
         register_pytrees()
         for name in ("prior", "posterior", "counts", "elbo_trace"):
             object.__setattr__(self, name, map_arrays(_read_only, getattr(self, name)))
-
-    @property
-    def n_iter(self) -> int:
-        return len(self.elbo_trace)
 
     @property
     def n_components(self) -> int:

@@ -35,6 +35,10 @@ class Table:
         """What work is planned by. It is the same for weighted rows as for repeated ones."""
         return max(self.count, len(self.values))
 
+    def picked(self, rows: np.ndarray) -> Table:
+        weights = None if self.weights is None else self.weights[rows]
+        return Table(self.values[rows], self.names, weights)
+
     def scaled(self, copies: float) -> Table:
         """So many copies of the rows."""
         weights = np.ones(len(self.values)) if self.weights is None else self.weights

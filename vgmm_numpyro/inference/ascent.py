@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +21,16 @@ _HORIZON = 12
 _EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
+class Progress(NamedTuple):
+    steps: int
+    seconds: float
+    elbo: float
+
+
 @dataclass(frozen=True)
 class Ascent:
     state: State
-    trace: list[float]
+    trace: list[Progress]
     converged: bool
 
 
@@ -30,15 +38,16 @@ def ascend(
     problem: Problem, prior: GaussWishart, summary: Summary, tol: float, max_iter: int
 ) -> Ascent:
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
-    enough = allowed_gain(tol, problem.rows.count)
+    enough, started = allowed_gain(tol, problem.rows.count), time.perf_counter()
     state = problem.step(prior, summary)
-    trace, slowed, converged = [float(state.elbo)], False, False
+    trace = [Progress(1, time.perf_counter() - started, float(state.elbo))]
+    slowed = converged = False
     while len(trace) < max_iter and not converged:
         # Learning the prior can cost as much as the pass, and it soon has little left to do.
         count = len(trace) + 1
         due = slowed or count <= _EAGER_STEPS or count % _LEARN_EVERY == 0 or count == max_iter
         previous, state = state.score, problem.advanced(state, learn=due)
-        trace.append(float(state.elbo))
+        trace.append(Progress(count, time.perf_counter() - started, float(state.elbo)))
         slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
         settled = slowed and (due or not problem.learning.fields)

@@ -90,8 +90,4 @@ class Problem:
 
     def _size_terms(self, size: int) -> float:
         """The prior on K, and the K! labellings of exchangeable components."""
-        concentration = self.prior.concentration
-        exchangeable = (
-            self.prior.process == "dirichlet" and concentration.min() == concentration.max()
-        )
-        return exchangeable * math.lgamma(size + 1) - size * self.component_cost
+        return self.prior.exchangeable * math.lgamma(size + 1) - size * self.component_cost

@@ -9,18 +9,16 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.sampling import sampled
-from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.inference import moves
 from vgmm_numpyro.inference.ascent import RACE_TOL, race
 from vgmm_numpyro.inference.moves import Move
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.starts import k_means_start
+from vgmm_numpyro.inference.starts import k_means_start, sample_size
 from vgmm_numpyro.mixture.summary import Summary, active
 
 RACE_ITERATIONS = 40
-_SAMPLE_ROWS = 2048
 _RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
 _FEWEST_RIVALS, _MOST_RIVALS = 3, 10
 _FEWEST_ROWS_EACH = 10
@@ -34,7 +32,7 @@ def search(
 
     Many rows are searched on a sample first. If `moving`, moves then go on with all of them.
     """
-    source, size = problem.rows.source, _sample_size(slots or 1, problem.rows.source)
+    source, size = problem.rows.source, sample_size(slots or 1, problem.rows.source)
     whole = _Search(problem, slots, np.random.default_rng(seed), race_iterations)
     sample = sampled(source.table, size, whole.rng)
     if sample is source.table:
@@ -142,7 +140,7 @@ class _Search:
     def _splits(self, state: State) -> list[Move]:
         source, size = (
             self.problem.rows.source,
-            2 * _sample_size(state.size, self.problem.rows.source),
+            2 * sample_size(state.size, self.problem.rows.source),
         )
         if source.table.size <= size:
             return moves.splits(state, source)
@@ -172,11 +170,6 @@ class _Search:
     def _most_components(self) -> int:
         table = self.problem.rows.source.table
         return int(min(most_components(table.values.shape[1]), table.count))
-
-
-def _sample_size(components: int, source: Source) -> int:
-    """Enough rows to give each component a shape."""
-    return max(_SAMPLE_ROWS, components * (64 + 4 * len(source.blur)))
 
 
 def _better(state: State, rival: State) -> State:

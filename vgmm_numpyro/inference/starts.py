@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -10,11 +11,17 @@ from jaxtyping import Float, Int
 from scipy.special import entr
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
 from vgmm_numpyro.inference.kernels import moments_about
-from vgmm_numpyro.inference.rows import Rows, with_ones
+from vgmm_numpyro.inference.ordering import in_best_order
+from vgmm_numpyro.inference.problem import Problem
+from vgmm_numpyro.inference.rows import EagerRows, Rows, with_ones
 from vgmm_numpyro.mixture.summary import Summary
 
+_SAMPLE_ROWS = 2048
+_ROUGH_STARTS = 8
 _LLOYD_ITERATIONS = 8
 
 
@@ -38,6 +45,29 @@ def summarise(z: Float[Array, "D N"], weight: Array, r: Float[Array, "K N"]) -> 
 def k_means_start(rows: Rows, clusters: int, rng: np.random.Generator) -> Summary:
     labels = k_means(*rows.source.part(slice(None)), clusters, rng)
     return from_responsibilities(rows, labels[:, None] == np.arange(clusters))
+
+
+def rough_start(problem: Problem, seed: int) -> Summary:
+    """For the stochastic methods: the best of a few k-means starts, with no ascent."""
+    source, prior, rng = (
+        problem.rows.source,
+        problem.prior.components(),
+        np.random.default_rng(seed),
+    )
+    size = len(problem.prior.concentration)
+    rows = EagerRows(replace(source, table=sampled(source.table, sample_size(size, source), rng)))
+    z, weight = rows.source.part(slice(None))
+    # The prior may know the clusters' shape, so half of the starts measure distance by it.
+    views = [z, prior.precision_root[0].T @ z] * _ROUGH_STARTS
+    labels = (k_means(view, weight, size, rng) for view in views)
+    starts = [from_responsibilities(rows, k[:, None] == np.arange(size)) for k in labels]
+    best = max(starts, key=lambda start: float(replace(problem, rows=rows).step(prior, start).elbo))
+    return in_best_order(best, problem.weights(size))
+
+
+def sample_size(components: int, source: Source) -> int:
+    """Enough rows to give each component a shape."""
+    return max(_SAMPLE_ROWS, components * (64 + 4 * len(source.blur)))
 
 
 def k_means(

@@ -56,6 +56,12 @@ class Prior:
         """A lone component has weight 1 under either process."""
         return self.process == "stick_breaking" and len(self.concentration) > 1
 
+    @property
+    def exchangeable(self) -> bool:
+        """Whether every labelling of the components is as likely."""
+        level = self.concentration.min() == self.concentration.max()
+        return self.process == "dirichlet" and bool(level)
+
     def weights(self) -> Weights:
         if self.has_sticks:
             ones = namespace(self.concentration).ones_like(self.concentration)
