@@ -54,7 +54,7 @@ def test_offsets(offset, dtype, seed):
         lambda x: x[:, 0],
         lambda x: x.sum(1),
         lambda x: np.full(len(x), 7.0),
-        lambda x: np.where(np.arange(len(x)) % 2, 0.3, 0.1 + 0.2),
+        lambda x: (np.arange(len(x)) / 10 + 0.3) - np.arange(len(x)) / 10,
     ],
     ids=["copy", "sum", "constant", "constant to rounding"],
 )
@@ -98,6 +98,7 @@ def test_outlier(outlier, dtype, seed):
     fit = vg.fit(np.vstack([x, [outlier, outlier]]), seed=seed, dtype=dtype)
     assert_finds(fit, x, labels)
     assert_allclose(fit.counts, [200, 200, 200, 1], atol=1)
+    assert (fit.n_clusters, fit.clusters([[outlier, outlier]])[0]) == (4, 3)
     for k, blob in zip(fit.predict(x[::200]), np.split(x, 3), strict=True):
         assert_allclose(fit.means[k], blob.mean(0), atol=0.03)
         assert_allclose(fit.covariances[k], np.cov(blob.T), atol=0.2)
@@ -148,3 +149,22 @@ def test_fewer_rows_than_columns_gives_a_usable_density(rng):
     true_log_density = -40 * np.log(2 * np.pi * np.e) / 2
     assert fit.n_components == 1
     assert fit.log_prob(rng.normal(size=(500, 40))).mean() > true_log_density - 5
+
+
+@pytest.mark.parametrize("flaw", ["finer values", "float noise"])
+def test_rounded_column_with_a_flaw(flaw, rng):
+    exact = rng.normal(0, 1.5, 5000)
+    finer = np.where(np.arange(5000) < 50, exact, exact.round())
+    x = finer if flaw == "finer values" else exact.round() + 1e-13 * rng.normal(size=5000)
+    assert vg.fit(x).n_components == 1
+
+
+def test_coarse_levels_count_as_rounding_unless_told_otherwise():
+    x = np.repeat([0, 50, 100], 100)
+    assert "x0 to 50" in str(vg.fit(x))
+    assert vg.fit(x, prior=vg.Prior(resolution=1)).n_clusters == 3
+
+
+def test_weights_that_sum_to_one_get_a_warning():
+    with pytest.warns(UserWarning, match="counts rows"):
+        assert vg.fit(blobs()[0], sample_weight=np.full(600, 1e-3)).n_components == 1

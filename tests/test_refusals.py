@@ -123,3 +123,8 @@ def test_bad_query(method, x, cause):
     fit = vg.fit(pd.DataFrame(FAITHFUL, columns=["a", "b"]), 2)
     with pytest.raises(ValueError, match=cause):
         getattr(fit, method)(x)
+
+
+def test_ties_without_rounding():
+    with pytest.raises(ValueError, match="resolution"):
+        vg.fit(np.random.default_rng(0).poisson(3, 500), prior=vg.Prior(resolution=0))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import DATA, RAW_FAITHFUL, blobs, random_problem, textbook_prior
+from cases import DATA, GALAXIES, RAW_FAITHFUL, blobs, random_problem, textbook_prior
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
@@ -148,3 +148,18 @@ def test_two_gaussians_are_one_cluster_until_their_density_dips(gap, clusters):
     fit = vg.fit(np.concatenate([half, half + gap]), tol=1e-8)
     assert (fit.n_components, fit.n_clusters) == (2, clusters)
     assert f"2 components in {clusters} cluster" in str(fit)
+
+
+def test_galaxies_keep_their_small_outer_groups():
+    assert vg.fit(GALAXIES).n_clusters == 3
+
+
+def test_a_halo_over_several_clusters_is_shared_among_them():
+    x, labels = blobs()
+    x[::10] += np.random.default_rng(0).normal(0, 6, (60, 2))
+    fit = vg.fit(x)
+    assert (fit.n_components, fit.n_clusters) == (4, 3)
+    assert "shared" in str(fit)
+    assert adjusted_rand_score(labels, fit.clusters(x)) > adjusted_rand_score(
+        labels, fit.predict(x)
+    )

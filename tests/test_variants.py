@@ -182,3 +182,8 @@ def test_auto_picks_the_type_that_made_the_data(covariance, seed):
     fit = vg.fit(x, covariance="auto")
     assert (fit.prior.covariance, fit.n_components) == (covariance, 3)
     assert vg.fit(x, prior=fit.prior, init=fit).elbo == pytest.approx(fit.elbo, abs=0.01)
+
+
+def test_auto_skips_the_types_that_the_prior_rules_out():
+    fit = vg.fit(RAW_FAITHFUL, prior=vg.Prior(scale=[[1, 0.01], [0.01, 0.01]]), covariance="auto")
+    assert fit.prior.covariance in ("full", "tied")

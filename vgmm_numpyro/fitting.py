@@ -68,13 +68,14 @@ def fit(
     table = matching_table(init, x) if isinstance(init, Fit) else as_table(x)
     n_rows, columns = table.values.shape
     table, kept = arguments.weighted(table, sample_weight)
+    if table.count < 1.5 < len(table.values) / 2:
+        message = "sample_weight counts rows, and these add up to one or less; divide by their mean"
+        warnings.warn(message, stacklevel=2)
     if init is not None and not isinstance(init, Fit):
         init = arguments.checked_responsibilities(init, n_rows)[kept]
     slots = _slots(components, init, prior)
     arguments.require_room(slots or 1, n_rows, columns)
-    types = list(COVARIANCES) if covariance == "auto" else [covariance or prior.covariance]
-    priors = [checked_prior(replace(prior, covariance=name), slots, columns) for name in types]
-
+    priors = _candidates(prior, covariance or prior.covariance, slots, columns)
     batch_size = _batch_size(batch_size, method, len(table.values))
     usual_tol, usual_max_iter = stopping_defaults(method, batch_size)
     tol = arguments.checked_tol(usual_tol if tol is None else tol)
@@ -97,8 +98,28 @@ def fit(
     return result
 
 
+def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) -> list[Prior]:
+    """The checked prior for each type of covariance to try. "auto" skips those it rules out."""
+    priors, errors = [], []
+    for name in COVARIANCES if covariance == "auto" else [covariance]:
+        try:
+            priors.append(checked_prior(replace(prior, covariance=name), slots, columns))
+        except ValueError as error:
+            errors.append(error)
+    if not priors:
+        raise errors[0]
+    return priors
+
+
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
-    return max((solve(table, prior, settings) for prior in priors), key=lambda s: s.merit).fit
+    try:
+        solutions = [solve(table, prior, settings) for prior in priors]
+    except np.linalg.LinAlgError as error:
+        raise ValueError(
+            "a covariance became singular; if x has ties or collinear columns, leave out "
+            "prior.resolution or make it larger"
+        ) from error
+    return max(solutions, key=lambda solution: solution.merit).fit
 
 
 def _whole_prior(table: Table, priors: list[Prior], settings: Settings) -> Prior:

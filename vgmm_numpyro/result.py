@@ -132,6 +132,9 @@ class Fit:
             "Each column shows mean (standard deviation).",
             display.nearby_scores(self.scores, self.n_components),
         ]
+        coarse = np.flatnonzero((self.prior.blur > variances / 10).any(0))
+        if steps := ", ".join(f"{names[j]} to {self.prior.resolution[j]:.3g}" for j in coarse):
+            lines.append(f"Rounding widens some components: {steps}. See Prior.resolution.")
         if empty := self.n_components - self.n_active:
             lines.append(f"Not shown: {counted(empty, 'empty component')}.")
         if hidden := n_columns - len(names[:max_columns]):

@@ -14,11 +14,11 @@ from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL, Ascent, Progress, ascend
 from vgmm_numpyro.inference.backend import hold_rows
-from vgmm_numpyro.inference.default_prior import completed, component_cost, left_to_learn
+from vgmm_numpyro.inference.default_prior import completed, left_to_learn
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.progress import Tick
 from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.search import RACE_ITERATIONS, search
+from vgmm_numpyro.inference.search import RACE_ITERATIONS, charged_for_repeats, search
 from vgmm_numpyro.inference.starts import from_responsibilities, rough_start
 from vgmm_numpyro.inference.stochastic import MAX_STEPS, MINIBATCH_TOL, anneal, natural_steps
 from vgmm_numpyro.mixture.prior import Prior
@@ -70,7 +70,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     with hold_rows(Source(table, units, scaled.blur), settings.slots or 1, settings.dtype) as rows:
         problem = Problem(rows, scaled, learning, init is None, settings.tick)
         if settings.slots is None:
-            problem = replace(problem, component_cost=component_cost(table, units))
+            problem = charged_for_repeats(problem)
         start_prior, start, scores = _start(problem, settings)
         if settings.method == "svi" or settings.batch_size:
             ascent = _annealed(problem, start, settings)

@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", vg.ConvergenceWarning)  # _fit says it in its own terms.
             return _fit(options)
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return 0
     except (OSError, ValueError) as error:
         _tell(f"error: {options.file}: {getattr(error, 'strerror', None) or error}")
         return BAD_INPUT

@@ -18,6 +18,7 @@ Located = TypeVar("Located", GaussWishart, Prior)
 _SAMPLE_ROWS = 4096
 _MAD_TO_DEVIATION = 1.4826
 _STEP_OF_A_CONSTANT = 0.1
+_FLOAT_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
 # Squares of spreads, and of distances counted in spreads, must not overflow.
 _WIDEST_SPREAD = 1e140
 _FARTHEST = {"float64": 1e100, "float32": 1e12}
@@ -46,9 +47,8 @@ class Units:
             if (moved := column != centre[j]).any():
                 deviations = np.abs(column[moved] - centre[j])
                 spread[j] = _MAD_TO_DEVIATION * _median(deviations, weights[moved])
-                gaps = np.sort(np.diff(np.unique(column)))
-                step[j] = gaps[(len(gaps) - 1) // 2]
-        varying = reach > 4 * np.spacing(np.abs(centre))  # 0.1 + 0.2 and 0.3 are one value.
+                step[j] = _step(column, weights, spread[j])
+        varying = reach > _FLOAT_NOISE * np.abs(centre)
         if common and varying.any():
             spread[:] = np.exp(np.log(spread[varying]).mean())
         else:
@@ -97,6 +97,18 @@ def _median(values: np.ndarray, weights: np.ndarray) -> float:
         order[np.searchsorted(mass, mass[-1] * (0.5 + np.array([-1, 1]) * 1e-10))]
     ]
     return float(lower / 2 + upper / 2)
+
+
+def _step(column: np.ndarray, weights: np.ndarray, spread: float) -> float:
+    """The median gap between the commonest values, so that a few finer ones do not set it."""
+    order = column.argsort()
+    firsts = np.flatnonzero(np.diff(column[order], prepend=-np.inf) > _FLOAT_NOISE * spread)
+    values, masses = column[order[firsts]], np.add.reduceat(weights[order], firsts)
+    heaviest = np.sort(masses)[::-1]
+    least = heaviest[np.searchsorted(heaviest.cumsum(), 0.9 * heaviest.sum() * (1 - 1e-10))]
+    common = values[masses >= least * (1 - 1e-10)]
+    gaps = np.sort(np.diff(common if len(common) > 2 else values))
+    return float(gaps[(len(gaps) - 1) // 2])
 
 
 def _reach(table: Table, centre: np.ndarray) -> np.ndarray:

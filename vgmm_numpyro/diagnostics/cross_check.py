@@ -30,7 +30,7 @@ _DRAWS = 4
 _BLOCK_CELLS = 2**21  # N * K * D in one call of NumPyro's ELBO
 _MOST_ROUNDING = 0.1
 _INCONCLUSIVE = (
-    "nothing can be proved, since a huge outlier or offset lets rounding alone move the bound"
+    "nothing can be proved, as a huge outlier, offset or collinearity lets rounding move the bound"
 )
 _EPS = float(np.finfo(np.float64).eps)
 

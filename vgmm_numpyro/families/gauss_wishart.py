@@ -144,10 +144,14 @@ class GaussWishart:
         )
         return (gauss + wishart / self.structure.repeats(*self.mean.shape[-2:])).sum(-1) / 2
 
+    def separations(self) -> Float[Array, "K K"]:
+        """Row k holds the squared Mahalanobis distance of every mean from component k."""
+        parts = zip(self.mean, self.precision_root, strict=True)
+        return np.stack([whitened_squares(self.mean.T, *part).sum(0) for part in parts])
+
     def neighbours(self, count: int) -> Int[Array, "2 pairs"]:
         """Each component with its `count` nearest, by the Mahalanobis distance of either."""
-        parts = zip(self.mean, self.precision_root, strict=True)
-        distances = np.stack([whitened_squares(self.mean.T, *part).sum(0) for part in parts])
+        distances = self.separations()
         distances = np.minimum(distances, distances.T)
         np.fill_diagonal(distances, np.inf)
         nearest = distances.argsort(axis=1)[:, : min(count, len(distances) - 1)]

@@ -1,11 +1,9 @@
 """The fields of the prior that the user left out."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from vgmm_numpyro.data.replication import replication
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
@@ -29,15 +27,6 @@ def completed(prior: Prior, units: Units) -> Prior:
         resolution=units.step if prior.scale is None else np.zeros(columns),
     )
     return replace(prior, **default.given() | prior.given())
-
-
-def component_cost(table: Table, units: Units) -> float:
-    """ln 2, and a charge for repeated rows, which would otherwise each earn a component.
-
-    A component that shrinks onto one of n distinct rows gains about ln n, for each column and copy.
-    """
-    copies, distinct = replication(table, units)
-    return math.log(2) + (copies - 1) * (len(units.spread) + 1) * math.log(distinct)
 
 
 def left_to_learn(prior: Prior, table: Table) -> Learning:

@@ -17,7 +17,7 @@ from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import diagonal, lower_inverse, safe_cholesky
 from vgmm_numpyro.mixture.summary import Summary
 
-_PROBE, _LONGEST_STEP, _BACKTRACKS = 0.05, 1.5, 2
+_PROBE, _LONGEST_STEP = 0.05, 1.5
 _MOST_SPARE_DOF = 1e7
 # A larger beta_0 would expect the means to be so close that small nested components cost nothing.
 MOST_MEAN_PRECISION = 0.1
@@ -38,8 +38,9 @@ class Learning:
         """A prior with no lower objective. `posterior` is the one that made `summary`."""
         if "mean_precision" in self.fields:
             prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior))
-        if self.fields & {"scale", "dof"}:
-            added = prior.increments(summary.count, summary.mean, summary.scatter)
+        if not self.fields & {"scale", "dof"}:
+            return prior
+        added = prior.increments(summary.count, summary.mean, summary.scatter)
         if "scale" in self.fields:
             prior = replace(prior, scale=_better_scale(prior, *added, self.correlations))
         if "dof" in self.fields:
@@ -92,11 +93,12 @@ class Learning:
         limits = np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare)
         step = np.clip(slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9), *limits)
         here -= 1e-14 * prior.columns * (np.abs(here) + 100 * prior.dof)  # Allow for rounding.
-        for _ in range(_BACKTRACKS):
-            if not (fell := objective(step) < here).any():
+        for shrink in (0.25, 0.0):  # Back off once, and then stay put.
+            fell = objective(step) < here
+            if not fell.any():
                 break
-            step = np.where(fell, step / 4, step)
-        dof, stretch = moved(np.where(fell, 0, step))
+            step = np.where(fell, step * shrink, step)
+        dof, stretch = moved(step)
         return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
 
 

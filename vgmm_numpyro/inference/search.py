@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from vgmm_numpyro.data.arguments import most_components
+from vgmm_numpyro.data.replication import replication
 from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.inference import moves
@@ -23,6 +25,17 @@ _RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
 _FEWEST_RIVALS, _MOST_RIVALS = 3, 10
 _FEWEST_ROWS_EACH = 10
 _LEAST_GAIN = 0.05
+
+
+def charged_for_repeats(problem: Problem) -> Problem:
+    """Raise the cost of a component, so that repeated rows do not each earn one.
+
+    A component that shrinks onto one of n distinct rows gains about ln n, for each column and copy.
+    """
+    source = problem.rows.source
+    copies, distinct = replication(source.table, source.units)
+    charge = (copies - 1) * (len(source.blur) + 1) * math.log(distinct)
+    return replace(problem, component_cost=problem.component_cost + charge)
 
 
 def search(
@@ -169,7 +182,7 @@ class _Search:
     @property
     def _most_components(self) -> int:
         table = self.problem.rows.source.table
-        return int(min(most_components(table.values.shape[1]), table.count))
+        return max(int(min(most_components(table.values.shape[1]), table.count)), 1)
 
 
 def _better(state: State, rival: State) -> State:

@@ -21,9 +21,10 @@ from vgmm_numpyro.values import take
 _NEIGHBOURS = 6
 _RIDGE = expit(np.linspace(-14, 14, 113))
 # Depths of dips, as logarithms of the lower peak over the saddle.
-_FLAT, _RIPPLE, _MOST_NOISE, _DEEPEST = 0.01, 0.25, 1.5, 4.0
+_FLAT, _RIPPLE, _MOST_NOISE, _DEEPEST = 0.01, 0.25, 1.5, 3.0
 _NOISE_PER_PARAMETER = 0.5
 _ALIKE_WIDTHS = 0.3
+_FARTHEST = 15  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ def find_clusters(posterior: Belief, counts: Float[Array, " K"]) -> Clusters:
     peaks = log_weights - parts.columns * log_widths
     peaks[stragglers] -= np.ptp(peaks) + 1
     allowed = _allowed_depth(depth, counts, log_widths, parts.columns)
-    uphill = (depth <= allowed) & (peaks > peaks[:, None])
+    # The prior stretches a far outlier's component back to the centre, which fills in the dip.
+    within_reach = _FARTHEST**2 + 3 * parts.columns >= parts.separations().T
+    uphill = (depth <= allowed) & (peaks > peaks[:, None]) & within_reach
     # Each component joins one higher neighbour at most, so that a halo bridges no two clusters.
     summit, halo = np.arange(len(alive)), np.zeros(len(alive), bool)
     for k in np.argsort(-peaks):
@@ -82,5 +85,5 @@ def _allowed_depth(depth: Array, counts: Array, log_widths: Array, columns: int)
     tiled = np.maximum.outer(ripples, ripples) > 1
     ripple = _RIPPLE * tiled * np.clip(rows / 100 - 0.5, 0, 1)
     # A handful of rows cannot show a dip at all, unless they lie far off.
-    handful = _DEEPEST * np.minimum((columns + 2) / rows, 1) ** 3
+    handful = _DEEPEST * np.minimum((columns + 1) / rows, 1) ** 2
     return np.maximum(_FLAT + np.minimum(noise + ripple, _MOST_NOISE), handful)
