@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark quality
+.PHONY: demo test lint benchmark inference quality
 
 demo: $(VENV)/.installed
 	$(BIN)/vgmm fit examples/data/faithful.csv --check
@@ -22,6 +22,10 @@ BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 benchmark: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/iteration.py
 	$(BENCHMARK) benchmarks/whole_fit.py
+
+inference: $(VENV)/.installed-bench
+	$(BENCHMARK) benchmarks/methods.py
+	$(BENCHMARK) benchmarks/intervals.py
 
 quality: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/quality.py $(if $(DATA),--data "$(DATA)")

@@ -26,6 +26,13 @@ def blobs(seed=0, rows=200, columns=2):
     return centres[labels] + np.random.default_rng(seed).normal(size=(3 * rows, columns)), labels
 
 
+def penguins():
+    """The complete rows, and their species."""
+    table = np.genfromtxt(DATA / "penguins.csv", delimiter=",", skip_header=1, dtype=str)
+    table = table[table[:, 0] != ""]
+    return table[:, :4].astype(float), table[:, 4]
+
+
 def random_spd(rng, size):
     matrix = rng.normal(size=(size, size + 3))
     return matrix @ matrix.T / (size + 3)

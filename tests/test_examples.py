@@ -26,6 +26,8 @@ def run(*arguments, cwd):
     ("name", "conclusion"),
     [
         ("prml_10_6", "mixture of 2 components"),
+        ("vb_svi_nuts", "auto_normal sums the assignments out"),
+        ("arviz_tour", "LOO ranks K = 1 last"),
         ("prml_10_7", "peak is at K = 2"),
         ("tilted_prior", "[1. 5.]: component 1 is the largest"),
     ],

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import DATA, GALAXIES, RAW_FAITHFUL, blobs, random_problem, textbook_prior
+from cases import GALAXIES, RAW_FAITHFUL, blobs, penguins, random_problem, textbook_prior
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
@@ -116,10 +116,8 @@ def test_search_on_noise_with_heavy_tails_ends(monkeypatch):
 
 
 def test_penguin_species():
-    table = np.genfromtxt(DATA / "penguins.csv", delimiter=",", skip_header=1, dtype=str)
-    table = table[table[:, 0] != ""]
-    x = table[:, :4].astype(float)
-    assert adjusted_rand_score(table[:, 4], vg.fit(x).clusters(x)) > 0.9
+    x, species = penguins()
+    assert adjusted_rand_score(species, vg.fit(x).clusters(x)) > 0.9
 
 
 SHAPES = {

@@ -8,13 +8,20 @@ from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
 
 if TYPE_CHECKING:
+    from vgmm_numpyro.diagnostics.comparison import Comparison, compare
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
+    from vgmm_numpyro.diagnostics.sampling import nuts
+    from vgmm_numpyro.diagnostics.variational import to_arviz
     from vgmm_numpyro.ppl.guide import guide
     from vgmm_numpyro.ppl.model import marginal_model, model
     from vgmm_numpyro.ppl.params import guide_params, guide_posterior
 
 # These import JAX and NumPyro, which takes longer than most fits.
 _LAZY = {
+    "Comparison": "diagnostics.comparison",
+    "compare": "diagnostics.comparison",
+    "nuts": "diagnostics.sampling",
+    "to_arviz": "diagnostics.variational",
     "CrossCheck": "diagnostics.cross_check",
     "cross_check": "diagnostics.cross_check",
     "guide": "ppl.guide",
@@ -25,10 +32,12 @@ _LAZY = {
 }
 
 __all__ = [
+    "Comparison",
     "ConvergenceWarning",
     "CrossCheck",
     "Fit",
     "Prior",
+    "compare",
     "cross_check",
     "fit",
     "guide",
@@ -36,6 +45,8 @@ __all__ = [
     "guide_posterior",
     "marginal_model",
     "model",
+    "nuts",
+    "to_arviz",
 ]
 
 

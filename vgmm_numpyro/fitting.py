@@ -76,7 +76,9 @@ def fit(
     slots = _slots(components, init, prior)
     arguments.require_room(slots or 1, n_rows, columns)
     priors = _candidates(prior, covariance or prior.covariance, slots, columns)
-    batch_size = _batch_size(batch_size, method, len(table.values))
+    if method == "cavi" and batch_size is not None:
+        raise ValueError('batch_size needs method="svi" or method="natural"')
+    batch_size = arguments.checked_batch_size(batch_size, len(table.values))
     usual_tol, usual_max_iter = stopping_defaults(method, batch_size)
     tol = arguments.checked_tol(usual_tol if tol is None else tol)
     max_iter = arguments.whole_number(
@@ -130,15 +132,6 @@ def _whole_prior(table: Table, priors: list[Prior], settings: Settings) -> Prior
     tol, max_iter = stopping_defaults("cavi", None)
     usual = replace(settings, init=None, tol=tol, max_iter=max_iter, method="cavi", batch_size=None)
     return _best(table, priors, usual).prior
-
-
-def _batch_size(batch_size: Any, method: str, n_rows: int) -> int | None:
-    if batch_size is None:
-        return None
-    if method == "cavi":
-        raise ValueError('batch_size needs method="svi" or method="natural"')
-    size = arguments.whole_number("batch_size", batch_size, 1)
-    return size if size < n_rows else None
 
 
 def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int | None:

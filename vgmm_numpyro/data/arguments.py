@@ -38,6 +38,13 @@ def checked_dtype(dtype: Any) -> str:
     raise ValueError(f'dtype must be "float64" or "float32", not {dtype!r}')
 
 
+def checked_batch_size(batch_size: Any, n_rows: int) -> int | None:
+    """None stands for all the rows."""
+    if batch_size is None or whole_number("batch_size", batch_size, 1) >= n_rows:
+        return None
+    return int(batch_size)
+
+
 def most_components(columns: int) -> int:
     return min(MAX_COMPONENTS, MAX_MATRIX_ENTRIES // columns**2)
 

@@ -9,22 +9,20 @@ The left side is constant only if each update is right, and equals the right onl
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.arguments import weighted
 from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.diagnostics.scaled import scaled_fit
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.inference.ascent import allowed_gain
-from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.kernels import ACCURACY, expansion_error
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.ppl.bound import elbo_draws
-from vgmm_numpyro.result import Fit, matching_table
+from vgmm_numpyro.result import Fit
 
 _DRAWS = 4
 _BLOCK_CELLS = 2**21  # N * K * D in one call of NumPyro's ELBO
@@ -71,37 +69,25 @@ class CrossCheck:
 
 def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
     """Check that `fit` is an optimum of NumPyro's ELBO, on the rows and weights that it saw."""
-    if not isinstance(fit, Fit):
-        raise TypeError(f"cross_check takes a Fit and then its rows, not {type(fit).__name__}")
-    table, _ = weighted(matching_table(fit, x), sample_weight)
-    units = Units.of(table, common=fit.posterior.components.structure.across_columns)
-    prior = units.checked_inward(fit.prior)
-    belief, source = prior.belief(), Source(table, units, prior.blur)
-    posterior = replace(fit.posterior, components=units.inward(fit.posterior.components))
-    with hold_rows(source, fit.n_components, "float64") as rows:
-        summary, evidence = rows.sweep(posterior.log_rho())
-    updated = belief.updated(summary)
-    jacobian = rows.count * units.log_jacobian
-    recomputed = float(evidence - posterior.kl(belief)) + jacobian
+    scaled = scaled_fit(fit, x, sample_weight)
+    source, prior, posterior = scaled.source, scaled.prior, scaled.posterior
+    n_rows, updated = source.table.count, prior.belief().updated(scaled.summary)
+    jacobian = n_rows * source.units.log_jacobian
+    recomputed = scaled.evidence - float(posterior.kl(prior.belief())) + jacobian
     gain = float(posterior.kl(updated))
 
     blocks = _blocks(source, fit.n_components)
     elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, _DRAWS)
     draws = elbos + log_ratios - gain + jacobian
 
-    rounding = _rounding(posterior, rows.count, recomputed, "float64")
+    rounding = _rounding(posterior, n_rows, recomputed, "float64")
     storage = _storage_loss(fit.posterior)
-    drift = _rounding(posterior, rows.count, recomputed, fit.dtype)
+    drift = _rounding(posterior, n_rows, recomputed, fit.dtype)
     drift += storage + 2 * (abs(gain) * storage) ** 0.5
-    noise = storage + rows.count * ACCURACY[fit.dtype] ** 2
-    allowed = (allowed_gain(fit.tol, rows.count) ** 0.5 + noise**0.5) ** 2 + rounding
+    noise = storage + n_rows * ACCURACY[fit.dtype] ** 2
+    allowed = (allowed_gain(fit.tol, n_rows) ** 0.5 + noise**0.5) ** 2 + rounding
     tests = [
-        (
-            "the rows' number or weight is not the fit's",
-            abs(rows.count - fit.counts.sum()),
-            1e-4 * rows.count,
-        ),
-        (_INCONCLUSIVE, rounding + storage, _MOST_ROUNDING + 1e-6 * rows.count),
+        (_INCONCLUSIVE, rounding + storage, _MOST_ROUNDING + 1e-6 * n_rows),
         ("NumPyro's draws and the closed form differ", np.abs(draws - recomputed).max(), rounding),
         ("fit.elbo is not this posterior's bound on these rows", abs(fit.elbo - recomputed), drift),
         ("the fit has not converged: an update would raise its bound", gain, allowed),
@@ -111,6 +97,8 @@ def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
         for fault, size, limit in tests
         if not size <= limit
     )
+    if not scaled.same_rows:
+        failures = ("the rows' number or weight is not the fit's", *failures)
     return CrossCheck(fit.elbo, float(draws.mean()), float(draws.std()), gain, failures)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, special
@@ -32,6 +33,12 @@ class Dirichlet:
     def updated(self, count: Float[Array, "*batch K"]) -> Dirichlet:
         """PRML 10.58."""
         return Dirichlet(self.concentration + count)
+
+    def sample(self, rng: np.random.Generator) -> Float[Array, "*batch K"]:
+        """One draw from each of the batch, through logarithms, since small alphas underflow."""
+        alpha = self.concentration
+        logs = np.log(rng.gamma(alpha + 1)) - rng.exponential(size=alpha.shape) / alpha
+        return special(alpha).softmax(logs, axis=-1)
 
     def kl(self, other: Dirichlet) -> Float[Array, "*batch"]:
         gap = self.concentration - other.concentration

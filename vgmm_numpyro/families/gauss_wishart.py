@@ -144,6 +144,20 @@ class GaussWishart:
         )
         return (gauss + wishart / self.structure.repeats(*self.mean.shape[-2:])).sum(-1) / 2
 
+    def sample(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One mean and Cholesky factor of the precision from each of the batch (Bartlett)."""
+        structure, shape = self.structure, self.scale.shape
+        squares = rng.chisquare(2 * structure.half_dofs(self.dof, self.columns))
+        widths = np.sqrt(np.maximum(squares, 1e-100))
+        factor = (widths[..., :1] if structure.across_columns else widths)[..., None] * np.eye(
+            self.columns
+        )
+        if structure.correlated:
+            factor += np.tril(rng.standard_normal(shape), -1)
+        root = self.scale_root @ (factor[..., :1, :, :] if structure.across_components else factor)
+        white = rng.standard_normal(self.mean.shape) / np.sqrt(self.mean_precision)[..., None]
+        return self.mean + (white[..., None, :] @ lower_inverse(root))[..., 0, :], root
+
     def separations(self) -> Float[Array, "K K"]:
         """Row k holds the squared Mahalanobis distance of every mean from component k."""
         parts = zip(self.mean, self.precision_root, strict=True)

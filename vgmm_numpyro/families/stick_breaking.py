@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace
@@ -43,6 +44,9 @@ class StickBreaking:
     def updated(self, count: Float[Array, "*batch K"]) -> StickBreaking:
         later = count[..., ::-1].cumsum(-1)[..., ::-1] - count
         return StickBreaking(self.concentration + count, self.remainder + later)
+
+    def sample(self, rng: np.random.Generator) -> Float[Array, "*batch K"]:
+        return np.exp(_log_weights(np.log(np.maximum(self.sticks.sample(rng), 1e-300))))
 
     def kl(self, other: StickBreaking) -> Float[Array, "*batch"]:
         return self.sticks.kl(other.sticks).sum(-1)

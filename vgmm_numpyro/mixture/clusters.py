@@ -85,5 +85,5 @@ def _allowed_depth(depth: Array, counts: Array, log_widths: Array, columns: int)
     tiled = np.maximum.outer(ripples, ripples) > 1
     ripple = _RIPPLE * tiled * np.clip(rows / 100 - 0.5, 0, 1)
     # A handful of rows cannot show a dip at all, unless they lie far off.
-    handful = _DEEPEST * np.minimum((columns + 1) / rows, 1) ** 2
+    handful = _DEEPEST * np.minimum((columns + 1) / rows, 1) ** 3
     return np.maximum(_FLAT + np.minimum(noise + ripple, _MOST_NOISE), handful)

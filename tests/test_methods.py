@@ -1,0 +1,100 @@
+"""SVI and natural gradients through `vg.fit`, and `vg.compare`."""
+
+import numpy as np
+import pytest
+from cases import RAW_FAITHFUL, blobs, penguins, random_problem
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import vgmm_numpyro as vg
+
+
+def rough(fit, x):
+    return 0.5 * fit.responsibilities(x) + 0.5 / fit.n_components
+
+
+@pytest.mark.parametrize("method", ["svi", "natural"])
+@pytest.mark.parametrize(("batch_size", "unit"), [(None, 1), (None, [1e-9, 1, 1e12, 1]), (64, 1)])
+def test_reaches_the_closed_form_from_a_rough_start(method, batch_size, unit):
+    x = penguins()[0] * unit
+    best = vg.fit(x)
+    fit = vg.fit(x, init=rough(best, x), method=method, batch_size=batch_size)
+    assert fit.elbo_trace[0] < best.elbo - 100
+    assert fit.elbo == pytest.approx(best.elbo, abs=0.1)
+    assert vg.cross_check(fit, x).failures == ()
+
+
+@pytest.mark.parametrize("method", ["svi", "natural"])
+def test_takes_the_default_fits_model_but_not_its_answer(method):
+    x = penguins()[0]
+    best, fit = vg.fit(x), vg.fit(x, method=method)
+    assert_allclose(fit.prior.scale, best.prior.scale)
+    assert fit.elbo_trace[0] < fit.elbo - 0.01
+    assert_allclose(fit.counts, best.counts, atol=0.1)
+
+
+def test_elbo_is_exact_when_stopped_early():
+    x = penguins()[0]
+    with pytest.warns(vg.ConvergenceWarning):
+        fit = vg.fit(x, init=rough(vg.fit(x), x), method="svi", max_iter=30)
+    assert (fit.n_iter, fit.converged) == (30, False)
+    assert vg.cross_check(fit, x).numpyro == pytest.approx(fit.elbo, abs=1e-8)
+
+
+def test_a_full_natural_step_is_one_update():
+    x, prior, start = random_problem(0, 100, 2, 3)
+    first = vg.fit(x, prior=prior, init=start, tol=0, max_iter=1)
+    stepped = vg.fit(
+        x, prior=prior, init=first, method="natural", batch_size=100, tol=0, max_iter=1
+    )
+    r = first.responsibilities(x)
+    assert_allclose(stepped.posterior.weights.concentration, prior.concentration + r.sum(0))
+    beta = prior.mean_precision
+    assert_allclose(stepped.means, (beta * prior.mean + r.T @ x) / (beta + r.sum(0))[:, None])
+
+
+@pytest.mark.parametrize("method", ["svi", "natural"])
+def test_minibatches_of_many_weighted_rows(method):
+    x = blobs(rows=20_000)[0] * [1, 0.5]
+    settings = {"sample_weight": 1 + (x[:, 0] > 0), "covariance": "diagonal"}
+    best = vg.fit(x, 3, **settings)
+    fit = vg.fit(
+        x, prior=best.prior, init=rough(best, x), method=method, batch_size=500, **settings
+    )
+    assert 0 < best.elbo - fit.elbo < 1e-3 * len(x)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"method": "adam"}, "method must be one of"),
+        ({"batch_size": 10}, "batch_size needs"),
+        ({"method": "svi", "batch_size": 0}, "batch_size must be at least 1"),
+    ],
+)
+def test_bad_arguments(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        vg.fit(RAW_FAITHFUL, 2, **arguments)
+
+
+def test_compare_shows_what_mean_field_gets_wrong():
+    x = np.random.default_rng(0).normal(size=600) + np.arange(600) % 2 * 3
+    result = vg.compare(x, 2, init=np.eye(2)[(x > 3).astype(int)])
+    table = result.table
+    assert list(table.index) == ["cavi", "svi", "natural", "auto_normal", "nuts"]
+    assert result.traces["svi"][0, 1] < table.elbo["cavi"] - 5
+    assert table.elbo["svi"] == result.fits["svi"].elbo
+    assert abs(table.gap["svi"]) < 0.1 > table.kl["svi"] > 0
+    assert table.elbo["auto_normal"] == pytest.approx(table.elbo["cavi"], abs=3)
+    assert table.mean_error.max() < 0.5
+    assert table.width_ratio["cavi"] < 0.8
+    assert table.corrected_width_ratio["cavi"] == pytest.approx(1, abs=0.15)
+    assert "different bound" in str(result)
+    assert len(result.plot(Figure().subplots()).lines) == 4
+
+
+def test_compare_runs_only_what_is_asked():
+    result = vg.compare(RAW_FAITHFUL, methods=["natural"])
+    assert list(result.table.index) == list(result.fits) == ["natural"]
+    with pytest.raises(ValueError, match="'hmc'"):
+        vg.compare(RAW_FAITHFUL, methods=["hmc"])

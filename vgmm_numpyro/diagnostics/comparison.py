@@ -1,0 +1,178 @@
+"""`vg.compare`: what each way of inference costs, and what it gets wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.arguments import checked_batch_size, one_of, weighted
+from vgmm_numpyro.data.table import as_table
+from vgmm_numpyro.diagnostics.extras import optional
+from vgmm_numpyro.diagnostics.sampling import relabelled_chains
+from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
+from vgmm_numpyro.diagnostics.variational import variational_draws
+from vgmm_numpyro.fitting import fit
+from vgmm_numpyro.inference.linear_response import TooLarge
+from vgmm_numpyro.inference.progress import silent
+from vgmm_numpyro.mixture.draws import Draws
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import active
+from vgmm_numpyro.ppl.nuts import AUTO_STEPS, Run, run_auto_normal
+from vgmm_numpyro.result import Fit
+from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
+
+ALL_METHODS = (*METHODS, "auto_normal", "nuts")
+_DRAWS, _CHAINS, _SMOOTHING = 4000, 4, 100
+_COLUMNS = [
+    "elbo",
+    "gap",
+    "kl",
+    "steps",
+    "compile_s",
+    "run_s",
+    "mean_error",
+    "width_ratio",
+    "corrected_width_ratio",
+]
+_NOTE = "auto_normal sums the assignments out, so its ELBO is a different bound from the others'."
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The result of `vg.compare`.
+
+    Attributes:
+        table: A pandas frame with one row for each method.
+        fits: The `Fit` of each method that has one.
+        traces: Each optimiser's seconds and ELBO as it ran, (points, 2).
+    """
+
+    table: Any
+    fits: dict[str, Fit]
+    traces: dict[str, np.ndarray]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the ELBO against time, compilation aside, and return the axes."""
+        ax = ax or optional("matplotlib.pyplot").subplots(layout="constrained")[1]
+        for method, trace in self.traces.items():
+            label = f"{method} (a different bound)" if method == "auto_normal" else method
+            ax.plot(
+                *trace[trace[:, 0] > 0].T, "." + ("-" if method in METHODS else ":"), label=label
+            )
+        ax.set(xscale="log", xlabel="Seconds", ylabel="ELBO")
+        ax.legend()
+        return ax
+
+    def __repr__(self) -> str:
+        formats = {"elbo": "{:.3f}".format, "steps": "{:.0f}".format}
+        text = self.table.to_string(formatters=formats, float_format="{:.3g}".format, na_rep="")
+        return text + f"\n{_NOTE}" * ("auto_normal" in self.table.index)
+
+
+def compare(
+    x: Any,
+    components: int | None = None,
+    prior: Prior | None = None,
+    methods: Sequence[str] = ALL_METHODS,
+    *,
+    covariance: str | None = None,
+    sample_weight: Any = None,
+    init: Any = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """Run several methods on one model from one start. The arguments are those of `vg.fit`."""
+    methods = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
+    for method in methods:
+        one_of("each method", method, ALL_METHODS)
+    pandas, rng = optional("pandas"), np.random.default_rng(seed)
+    shared = {"covariance": covariance, "sample_weight": sample_weight, "seed": seed, "init": init}
+    # One update from `init` or k-means, under the default fit's prior.
+    start = fit(x, components, prior=prior, method="natural", tol=0, max_iter=1, **shared)
+    table, _ = weighted(as_table(x), sample_weight)
+    batch_size = checked_batch_size(batch_size, len(table.values))
+
+    rows: dict[str, dict[str, float]] = {}
+    fits, traces, scaled, draws = {}, {}, {}, {}
+    for method in dict.fromkeys(["cavi", *(m for m in methods if m in METHODS)]):
+        batch = None if method == "cavi" else batch_size
+        tol, max_iter = stopping_defaults(method, batch)
+        settings = Settings(
+            start.n_components, start, tol, max_iter, seed, "float64", silent, method, batch
+        )
+        began = time.perf_counter()
+        solve(
+            table, start.prior, replace(settings, max_iter=1)
+        )  # This compiles whatever is needed.
+        compile_seconds = time.perf_counter() - began
+        fits[method], _, trace = solve(table, start.prior, settings)
+        traces[method] = np.array(trace)[:, 1:]
+        scaled[method] = scaled_fit(fits[method], x, sample_weight)
+        draws[method] = variational_draws(scaled[method], _DRAWS, "mean_field", rng)
+        rows[method] = {
+            "elbo": fits[method].elbo,
+            "gap": fits["cavi"].elbo - fits[method].elbo,
+            "kl": max(float(scaled[method].posterior.kl(scaled["cavi"].posterior)), 0),
+            "steps": trace[-1].steps,
+            "compile_s": compile_seconds,
+            "run_s": trace[-1].seconds,
+        }
+
+    reference = scaled["cavi"]
+    if "auto_normal" in methods:
+        run, traces["auto_normal"] = _auto_normal(scaled_fit(start, x, sample_weight), seed)
+        draws["auto_normal"] = run.draws
+        rows["auto_normal"] = {
+            "elbo": traces["auto_normal"][-1, 1],
+            "steps": AUTO_STEPS,
+            **_times(run),
+        }
+    if "nuts" in methods:
+        run = relabelled_chains(reference, _DRAWS // _CHAINS, _CHAINS, rng)
+        draws["nuts"], rows["nuts"] = (
+            run.draws,
+            {"steps": run.statistics["n_steps"].sum(), **_times(run)},
+        )
+        for method, row in rows.items():
+            row["mean_error"], row["width_ratio"] = _against(draws[method], run.draws, reference)
+        for method, own in scaled.items():
+            with contextlib.suppress(TooLarge):
+                corrected = variational_draws(own, _DRAWS, "linear_response", rng)
+                rows[method]["corrected_width_ratio"] = _against(corrected, run.draws, reference)[1]
+
+    frame = pandas.DataFrame(
+        [rows[m] for m in methods], pandas.Index(methods, name="method"), _COLUMNS
+    )
+    return Comparison(
+        frame,
+        {m: fits[m] for m in methods if m in fits},
+        {m: traces[m] for m in methods if m in traces},
+    )
+
+
+def _auto_normal(start: ScaledFit, seed: int) -> tuple[Run, np.ndarray]:
+    source, part = start.source, start.posterior.components
+    point = Draws(start.posterior.weights.mean, part.mean, part.precision_root)
+    run = run_auto_normal(source, start.prior, point, _DRAWS, seed)
+    elbos = np.nanmean(run.statistics["elbo"].reshape(-1, _SMOOTHING), axis=1)
+    seconds = np.linspace(0, run.seconds, len(elbos) + 1)[1:]
+    return run, np.column_stack([seconds, elbos + source.table.count * source.units.log_jacobian])
+
+
+def _times(run: Run) -> dict[str, float]:
+    return {"compile_s": run.compile_seconds, "run_s": run.seconds}
+
+
+def _against(draws: Draws, exact: Draws, reference: ScaledFit) -> tuple[float, float]:
+    """Over the means: the RMS error in NUTS's deviations, and the typical ratio of widths."""
+    alive = active(reference.summary.count)
+    ours, theirs = draws.relabelled(reference.summary).mean[:, alive], exact.mean[:, alive]
+    errors = (ours.mean(0) - theirs.mean(0)) / theirs.std(0)
+    return float(np.sqrt((errors**2).mean())), float(
+        np.exp(np.log(ours.std(0) / theirs.std(0)).mean())
+    )

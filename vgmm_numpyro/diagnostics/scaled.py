@@ -1,0 +1,52 @@
+"""A fit and its rows, back in the scaled float64 units that every diagnostic works in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vgmm_numpyro.data.arguments import weighted
+from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.inference.backend import hold_rows
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.result import Fit, matching_table
+
+
+@dataclass(frozen=True)
+class ScaledFit:
+    source: Source
+    prior: Prior
+    posterior: Belief
+    summary: Summary
+    """The rows as `posterior` assigns them."""
+    evidence: float
+    """The rows' share of the ELBO."""
+    same_rows: bool
+    """Whether the rows' total weight is the fit's."""
+
+
+def scaled_fit(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
+    if not isinstance(fit, Fit):
+        raise TypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
+    table, _ = weighted(matching_table(fit, x), sample_weight)
+    units = Units.of(table, common=fit.posterior.components.structure.across_columns)
+    prior = units.checked_inward(fit.prior)
+    source = Source(table, units, prior.blur)
+    posterior = replace(fit.posterior, components=units.inward(fit.posterior.components))
+    with hold_rows(source, fit.n_components, "float64") as rows:
+        summary, evidence = rows.sweep(posterior.log_rho())
+    same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count
+    return ScaledFit(source, prior, posterior, summary, float(evidence), same_rows)
+
+
+def scaled_fit_of_own_rows(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
+    scaled = scaled_fit(fit, x, sample_weight)
+    if not scaled.same_rows:
+        raise ValueError(
+            f"x and sample_weight count {scaled.source.table.count:,.6g} rows, but the fit saw "
+            f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"
+        )
+    return scaled
