@@ -19,7 +19,7 @@ def rough_start(fit, x):
 def main():
     sets = {"Old Faithful": np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)}
     sets |= {name: x for name, x, _ in labelled_sets.classic() if name in ("penguins", "crabs")}
-    sets["20,000 x 4, simulated"] = clusters(20_000, 4, 5)[0]
+    sets |= {f"{n:,} x 4, simulated": clusters(n, 4, 5)[0] for n in (2000, 20_000)}
     print(
         "| Data | Start | SVI | In batches | Natural, in batches "
         "| Closed form, ms | SVI, ms | Ratio |"

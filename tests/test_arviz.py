@@ -141,3 +141,17 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install .*\[arviz\]"):
         vg.nuts(fit, x)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+def test_covariance_intervals_allow_for_a_learned_prior(covariance):
+    """Alike components learn a prior so firm that, taken as known, it would pin them down."""
+    hits = []
+    for seed in range(40):
+        x = blobs(seed, rows=100, columns=5)[0]
+        draws = flat(
+            vg.to_arviz(vg.fit(x, 3, covariance=covariance), x, 400, max_rows=1), "covariance"
+        )
+        low, high = np.quantile(draws.diagonal(0, 2, 3), [0.05, 0.95], axis=0)
+        hits.append((low < 1) & (high > 1))
+    assert 0.85 < np.mean(hits) < 0.97

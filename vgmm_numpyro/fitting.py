@@ -87,10 +87,11 @@ def fit(
 
     with progress_bar(progress) as tick:
         settings = Settings(slots, init, tol, max_iter, seed, dtype, tick, method, batch_size)
-        if method != "cavi":
-            prior = _whole_prior(table, priors, settings)
-            priors, settings = [prior], replace(settings, slots=len(prior.concentration))
-        result = _best(table, priors, settings)
+        result = (
+            _best(table, priors, settings)
+            if method == "cavi"
+            else _stochastic(table, priors, settings)
+        )
     if tol > 0 and not result.converged:
         message = (
             f"the fit did not converge in max_iter={max_iter} iterations; "
@@ -124,14 +125,17 @@ def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     return max(solutions, key=lambda solution: solution.merit).fit
 
 
-def _whole_prior(table: Table, priors: list[Prior], settings: Settings) -> Prior:
-    """The prior as given if nothing is left to learn, and otherwise the default fit's."""
+def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+    """Whatever of K and the prior is not given comes from the default fit."""
     if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table).fields:
         concentration = 1.0 if priors[0].concentration is None else priors[0].concentration
-        return replace(priors[0], concentration=np.full(settings.slots, concentration))
+        prior = replace(priors[0], concentration=np.full(settings.slots, concentration))
+        return _best(table, [prior], settings)
     tol, max_iter = stopping_defaults("cavi", None)
     usual = replace(settings, init=None, tol=tol, max_iter=max_iter, method="cavi", batch_size=None)
-    return _best(table, priors, usual).prior
+    default = _best(table, priors, usual)
+    result = _best(table, [default.prior], replace(settings, slots=default.n_components))
+    return replace(result, learned=default.learned)
 
 
 def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int | None:

@@ -28,6 +28,7 @@ class Fit:
 
     Attributes:
         prior: The complete prior that was used.
+        learned: The names of its fields that were learned from the data.
         posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
         counts: N_k, the rows that each component holds.
         elbo: The bound on ln p(x) under `prior`, with every constant.
@@ -40,6 +41,7 @@ class Fit:
     """
 
     prior: Prior
+    learned: frozenset[str]
     posterior: Belief
     counts: np.ndarray
     elbo: float

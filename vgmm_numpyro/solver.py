@@ -84,6 +84,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     trace = [point._replace(elbo=point.elbo + jacobian) for point in ascent.trace]
     fit = Fit(
         prior=replace(prior, concentration=np.full(state.size, prior.concentration)),
+        learned=learning.fields,
         posterior=replace(state.posterior, components=units.outward(state.posterior.components)),
         counts=state.counts,
         elbo=trace[-1].elbo,

@@ -54,3 +54,8 @@ def stack(values: Sequence[T]) -> T:
 
 def concatenate(values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.concatenate(arrays), *values)
+
+
+def copies(single: T, count: int, components: int) -> T:
+    """A batch of one value. An axis of one component, as a prior has, grows to `components`."""
+    return map_arrays(lambda a: np.broadcast_to(a, (count, components, *a.shape[1:])), single)

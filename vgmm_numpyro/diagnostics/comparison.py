@@ -123,6 +123,7 @@ def compare(
             "run_s": trace[-1].seconds,
         }
 
+    fits = {method: replace(each, learned=start.learned) for method, each in fits.items()}
     reference = scaled["cavi"]
     if "auto_normal" in methods:
         run, traces["auto_normal"] = _auto_normal(scaled_fit(start, x, sample_weight), seed)

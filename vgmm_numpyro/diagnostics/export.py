@@ -13,9 +13,8 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.diagnostics.extras import optional
 from vgmm_numpyro.diagnostics.scaled import ScaledFit
 from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.draws import Draws
-from vgmm_numpyro.values import map_arrays, take
+from vgmm_numpyro.values import copies, take
 
 MOST_CELLS = 2**25  # draws * rows * (D + 1), which is 256 MiB
 _CELLS_AT_A_TIME = 2**20
@@ -95,11 +94,6 @@ def exported_rows(source: Source, total_draws: int, max_rows: int | None) -> np.
     else:
         most = whole_number("max_rows", max_rows, 1)
     return np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), replace=False))
-
-
-def copies(belief: Belief, count: int, components: int) -> Belief:
-    """A batch of one belief, with a prior's lone Gauss-Wishart repeated for each component."""
-    return map_arrays(lambda a: np.broadcast_to(a, (count, components, *a.shape[1:])), belief)
 
 
 def _log_likelihood(draws: Draws, z: np.ndarray, source: Source) -> np.ndarray:

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.stats import genpareto
 
 from vgmm_numpyro.data.arguments import one_of, whole_number
-from vgmm_numpyro.diagnostics.export import as_arviz, copies, exported_rows
+from vgmm_numpyro.diagnostics.export import as_arviz, exported_rows
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
 from vgmm_numpyro.inference.backend import hold_rows
+from vgmm_numpyro.inference.learned_prior import scale_information
 from vgmm_numpyro.inference.linear_response import responding
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.values import take
+from vgmm_numpyro.values import copies, take
 
 UNCERTAINTIES = ("linear_response", "mean_field")
 _K_HAT_DRAWS, _FEWEST_K_HAT_DRAWS, _K_HAT_ROWS = 2000, 200, 2e7
@@ -52,6 +53,8 @@ def to_arviz(
     scaled = scaled_fit_of_own_rows(fit, x, sample_weight)
     rows = exported_rows(scaled.source, draws, max_rows)
     drawn = variational_draws(scaled, draws, uncertainty, rng)
+    if uncertainty == "linear_response" and "scale" in fit.learned:
+        drawn = with_doubt_of_scale(drawn, scaled, rng)
     attrs = {"uncertainty": uncertainty, "elbo": fit.elbo, "pareto_k": pareto_k(scaled, rng)}
     return as_arviz(scaled, drawn, 1, rows, rng, attrs)
 
@@ -64,6 +67,19 @@ def variational_draws(
     prior = scaled.prior.belief()
     beliefs = responding(scaled.source, prior, scaled.posterior, scaled.summary, count, rng)
     return Draws.one_from_each(beliefs, rng)
+
+
+def with_doubt_of_scale(draws: Draws, scaled: ScaledFit, rng: np.random.Generator) -> Draws:
+    """A learned W_0 is an estimate. Pass its error on to each component, as far as it leans on W_0."""
+    prior, posterior = scaled.prior.components(), scaled.posterior.components
+    identity = np.eye(prior.columns)
+    dof = np.array(
+        [scale_information(prior, scaled.summary) + prior.structure.block(prior.columns) + 1]
+    )
+    error = replace(prior, dof=dof, scale=identity[None] / dof)
+    _, roots = copies(error, len(draws.root), 1).sample(rng)
+    leaning = (prior.dof / posterior.dof)[:, None, None]
+    return replace(draws, root=draws.root @ (identity + leaning * (roots - identity)))
 
 
 def pareto_k(scaled: ScaledFit, rng: np.random.Generator) -> float:

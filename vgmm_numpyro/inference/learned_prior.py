@@ -7,6 +7,7 @@ large, as it is whenever the components have similar shapes.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,11 +71,8 @@ class Learning:
             return 0.0
         structure, columns = prior.structure, prior.columns
         entries = columns * (columns + 1) / 2 if self.correlations else columns
-        count, _ = structure.pooled(summary.count, summary.scatter)
-        information = _over_wisharts(
-            prior, (prior.dof * count / (prior.dof + count))[:, None, None]
-        )
-        return entries / structure.repeats(1, columns) / 2 * float(np.log1p(information.item()))
+        information = scale_information(prior, summary)
+        return entries / structure.repeats(1, columns) / 2 * math.log1p(information)
 
     def _with_better_dof(self, prior: GaussWishart, count: Array, scatter: Array) -> GaussWishart:
         """A checked Newton step in ln(nu_0 - D + 1). A learned scale keeps E[Lambda] as it is."""
@@ -100,6 +98,13 @@ class Learning:
             step = np.where(fell, step * shrink, step)
         dof, stretch = moved(step)
         return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
+
+
+def scale_information(prior: GaussWishart, summary: Summary) -> float:
+    """How many rows' worth of evidence the components hold about W_0."""
+    count, _ = prior.structure.pooled(summary.count, summary.scatter)
+    each = prior.dof * count / (prior.dof + count)
+    return float(_over_wisharts(prior, each[:, None, None]).item())
 
 
 def _spare_dof(prior: GaussWishart) -> Array:
