@@ -138,6 +138,8 @@ def test_refusals(monkeypatch):
         vg.to_arviz(fit, x, uncertainty="exact")
     with pytest.raises(ValueError, match="count 300 rows, but the fit saw 600"):
         vg.nuts(fit, x[::2])
+    with pytest.raises(ValueError, match="not what was fitted"):
+        vg.to_arviz(fit, 2 * x)
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install .*\[arviz\]"):
         vg.nuts(fit, x)

@@ -1,12 +1,20 @@
 """SVI and natural gradients through `vg.fit`, and `vg.compare`."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
-from cases import RAW_FAITHFUL, blobs, penguins, random_problem
+from cases import FAITHFUL, RAW_FAITHFUL, blobs, penguins, random_problem, textbook_prior
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import vgmm_numpyro as vg
+from vgmm_numpyro.diagnostics.scaled import scaled_fit
+from vgmm_numpyro.inference.problem import Problem
+from vgmm_numpyro.inference.rows import EagerRows
+from vgmm_numpyro.inference.starts import from_responsibilities
+from vgmm_numpyro.inference.stochastic import natural_steps
 
 
 def rough(fit, x):
@@ -41,16 +49,36 @@ def test_elbo_is_exact_when_stopped_early():
     assert vg.cross_check(fit, x).numpyro == pytest.approx(fit.elbo, abs=1e-8)
 
 
-def test_a_full_natural_step_is_one_update():
+@pytest.mark.parametrize("blended", [False, True])
+def test_a_full_natural_step_is_one_update(blended):
     x, prior, start = random_problem(0, 100, 2, 3)
     first = vg.fit(x, prior=prior, init=start, tol=0, max_iter=1)
-    stepped = vg.fit(
-        x, prior=prior, init=first, method="natural", batch_size=100, tol=0, max_iter=1
+    stepped = vg.fit(x, prior=prior, init=first, method="natural", tol=0, max_iter=1).posterior
+    if blended:  # The minibatch code, given all the rows. Its largest step is 1/2, so double that.
+        scaled = scaled_fit(first, x, None)
+        problem = Problem(EagerRows(scaled.source), scaled.prior, None, False, None)
+        before = from_responsibilities(problem.rows, start)
+        stepped = natural_steps(problem, before, 100, 0)(1, 2.0)
+        stepped = replace(stepped, components=scaled.source.units.outward(stepped.components))
+    r, beta = first.responsibilities(x), prior.mean_precision
+    assert_allclose(stepped.weights.concentration, prior.concentration + r.sum(0))
+    assert_allclose(
+        stepped.components.mean, (beta * prior.mean + r.T @ x) / (beta + r.sum(0))[:, None]
     )
-    r = first.responsibilities(x)
-    assert_allclose(stepped.posterior.weights.concentration, prior.concentration + r.sum(0))
-    beta = prior.mean_precision
-    assert_allclose(stepped.means, (beta * prior.mean + r.T @ x) / (beta + r.sum(0))[:, None])
+
+
+def test_a_poor_optimum_is_announced():
+    x, labels = blobs()
+    stuck = np.eye(3)[np.where(labels > 0, 2, x[:, 0] > 0)]
+    with pytest.warns(vg.ConvergenceWarning, match="local optimum"):
+        vg.fit(x, method="natural", init=stuck)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_svi_parts_components_that_start_alike(seed):
+    start = np.random.default_rng(seed).dirichlet([1, 1], 272)
+    fit = vg.fit(FAITHFUL, prior=textbook_prior(), init=start, method="svi")
+    assert fit.elbo == pytest.approx(-432.072362, abs=0.1)
 
 
 @pytest.mark.parametrize("method", ["svi", "natural"])
@@ -98,3 +126,10 @@ def test_compare_runs_only_what_is_asked():
     assert list(result.table.index) == list(result.fits) == ["natural"]
     with pytest.raises(ValueError, match="'hmc'"):
         vg.compare(RAW_FAITHFUL, methods=["hmc"])
+
+
+def test_compare_matches_columns_to_its_start():
+    frame = pd.DataFrame(RAW_FAITHFUL, columns=["a", "b"])
+    fit = vg.fit(frame, 2)
+    table = vg.compare(frame[["b", "a"]], init=fit, methods=["cavi"]).table
+    assert table.elbo["cavi"] == pytest.approx(fit.elbo, abs=0.01)

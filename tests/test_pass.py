@@ -85,6 +85,14 @@ def test_merged_summaries_equal_the_summary_of_all_rows(seed):
         assert_allclose(getattr(merged, name), expected, rtol=0, atol=1e-7)
 
 
+def test_layout_for_accelerators_gives_the_same_fit(monkeypatch):
+    x, labels = blobs(rows=4000)
+    here = vg.fit(x, init=np.eye(3)[labels], tol=0, max_iter=3)
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    there = vg.fit(x, init=np.eye(3)[labels], tol=0, max_iter=3)
+    assert_allclose(there.covariances, here.covariances, rtol=1e-9)
+
+
 def test_new_row_and_component_counts_compile_nothing():
     x, labels = blobs(rows=140_000)
     vg.fit(x[:12_000], init=np.eye(4)[labels[:12_000]], tol=0, max_iter=1)

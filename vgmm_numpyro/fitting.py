@@ -20,7 +20,7 @@ from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit reached `max_iter` while its bound was still rising."""
+    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum."""
 
 
 def fit(
@@ -128,14 +128,24 @@ def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
 def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     """Whatever of K and the prior is not given comes from the default fit."""
     if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table).fields:
-        concentration = 1.0 if priors[0].concentration is None else priors[0].concentration
-        prior = replace(priors[0], concentration=np.full(settings.slots, concentration))
-        return _best(table, [prior], settings)
+        return _best(table, priors, settings)
     tol, max_iter = stopping_defaults("cavi", None)
     usual = replace(settings, init=None, tol=tol, max_iter=max_iter, method="cavi", batch_size=None)
     default = _best(table, priors, usual)
     result = _best(table, [default.prior], replace(settings, slots=default.n_components))
+    if result.converged:
+        warn_if_local(result, default)
     return replace(result, learned=default.learned)
+
+
+def warn_if_local(result: Fit, default: Fit) -> None:
+    """Say so if `result` ended well short of a default fit under the same prior."""
+    if (gap := default.elbo - result.elbo) > 1 + 1e-3 * result.counts.sum():
+        message = (
+            f"this start led to a local optimum, {gap:.1f} nats below the default fit's; "
+            "try another seed, or pass init"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int | None:

@@ -63,6 +63,8 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     """Any method but "cavi" needs a complete prior."""
     units = Units.of(table, settings.dtype, common=COVARIANCES[given.covariance].across_columns)
     prior, learning = completed(given, units), left_to_learn(given, table)
+    if settings.slots:
+        prior = replace(prior, concentration=np.full(settings.slots, prior.concentration))
     init = settings.init
     if isinstance(init, Fit) and init.prior.covariance == given.covariance:
         prior = replace(prior, **{name: getattr(init.prior, name) for name in learning.fields})

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.arguments import checked_batch_size, one_of, weighted
-from vgmm_numpyro.data.table import as_table
 from vgmm_numpyro.diagnostics.extras import optional
 from vgmm_numpyro.diagnostics.sampling import relabelled_chains
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.diagnostics.variational import variational_draws
-from vgmm_numpyro.fitting import fit
+from vgmm_numpyro.fitting import fit, warn_if_local
 from vgmm_numpyro.inference.linear_response import TooLarge
 from vgmm_numpyro.inference.progress import silent
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import active
-from vgmm_numpyro.ppl.nuts import AUTO_STEPS, Run, run_auto_normal
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.ppl.marginal import AUTO_STEPS, Run, run_auto_normal
+from vgmm_numpyro.result import Fit, matching_table
 from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
 
 ALL_METHODS = (*METHODS, "auto_normal", "nuts")
@@ -87,14 +86,17 @@ def compare(
     seed: int = 0,
 ) -> Comparison:
     """Run several methods on one model from one start. The arguments are those of `vg.fit`."""
+    if not methods:
+        raise ValueError(f"methods must name some of {', '.join(ALL_METHODS)}")
     methods = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     for method in methods:
         one_of("each method", method, ALL_METHODS)
-    pandas, rng = optional("pandas"), np.random.default_rng(seed)
-    shared = {"covariance": covariance, "sample_weight": sample_weight, "seed": seed, "init": init}
-    # One update from `init` or k-means, under the default fit's prior.
-    start = fit(x, components, prior=prior, method="natural", tol=0, max_iter=1, **shared)
-    table, _ = weighted(as_table(x), sample_weight)
+    pandas = optional("pandas")
+    shared: dict[str, Any] = {"sample_weight": sample_weight, "seed": seed}
+    default = fit(x, components, prior=prior, covariance=covariance, init=init, **shared)
+    # One update from `init` or k-means, under that fit's prior.
+    start = fit(x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, **shared)
+    table, rng = weighted(matching_table(start, x), sample_weight)[0], np.random.default_rng(seed)
     batch_size = checked_batch_size(batch_size, len(table.values))
 
     rows: dict[str, dict[str, float]] = {}
@@ -123,7 +125,8 @@ def compare(
             "run_s": trace[-1].seconds,
         }
 
-    fits = {method: replace(each, learned=start.learned) for method, each in fits.items()}
+    fits = {method: replace(each, learned=default.learned) for method, each in fits.items()}
+    warn_if_local(fits["cavi"], default)
     reference = scaled["cavi"]
     if "auto_normal" in methods:
         run, traces["auto_normal"] = _auto_normal(scaled_fit(start, x, sample_weight), seed)

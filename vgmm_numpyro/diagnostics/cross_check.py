@@ -73,7 +73,7 @@ def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
     source, prior, posterior = scaled.source, scaled.prior, scaled.posterior
     n_rows, updated = source.table.count, prior.belief().updated(scaled.summary)
     jacobian = n_rows * source.units.log_jacobian
-    recomputed = scaled.evidence - float(posterior.kl(prior.belief())) + jacobian
+    recomputed = scaled.elbo
     gain = float(posterior.kl(updated))
 
     blocks = _blocks(source, fit.n_components)

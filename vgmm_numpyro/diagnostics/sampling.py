@@ -11,7 +11,7 @@ from vgmm_numpyro.diagnostics.export import as_arviz, exported_rows
 from vgmm_numpyro.diagnostics.extras import optional
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
 from vgmm_numpyro.diagnostics.variational import variational_draws
-from vgmm_numpyro.ppl.nuts import Run, run_nuts
+from vgmm_numpyro.ppl.marginal import Run, run_nuts
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.values import map_arrays
 

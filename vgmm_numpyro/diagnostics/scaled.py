@@ -9,6 +9,7 @@ from vgmm_numpyro.data.arguments import weighted
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.inference.backend import hold_rows
+from vgmm_numpyro.inference.kernels import ACCURACY
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
@@ -22,8 +23,8 @@ class ScaledFit:
     posterior: Belief
     summary: Summary
     """The rows as `posterior` assigns them."""
-    evidence: float
-    """The rows' share of the ELBO."""
+    elbo: float
+    """Recomputed, in the user's units."""
     same_rows: bool
     """Whether the rows' total weight is the fit's."""
 
@@ -39,7 +40,8 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
     with hold_rows(source, fit.n_components, "float64") as rows:
         summary, evidence = rows.sweep(posterior.log_rho())
     same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count
-    return ScaledFit(source, prior, posterior, summary, float(evidence), same_rows)
+    elbo = float(evidence - posterior.kl(prior.belief())) + table.count * units.log_jacobian
+    return ScaledFit(source, prior, posterior, summary, elbo, same_rows)
 
 
 def scaled_fit_of_own_rows(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
@@ -48,5 +50,9 @@ def scaled_fit_of_own_rows(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
         raise ValueError(
             f"x and sample_weight count {scaled.source.table.count:,.6g} rows, but the fit saw "
             f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"
+        )
+    if abs(scaled.elbo - fit.elbo) > 1 + ACCURACY[fit.dtype] * scaled.source.table.count:
+        raise ValueError(
+            f"x is not what was fitted: its ELBO is {scaled.elbo:.1f}, and the fit's {fit.elbo:.1f}"
         )
     return scaled

@@ -70,13 +70,12 @@ def variational_draws(
 
 
 def with_doubt_of_scale(draws: Draws, scaled: ScaledFit, rng: np.random.Generator) -> Draws:
-    """A learned W_0 is an estimate. Pass its error on to each component, as far as it leans on W_0."""
+    """A learned W_0 is an estimate. Pass its error on to each component that leans on it."""
     prior, posterior = scaled.prior.components(), scaled.posterior.components
     identity = np.eye(prior.columns)
-    dof = np.array(
-        [scale_information(prior, scaled.summary) + prior.structure.block(prior.columns) + 1]
-    )
-    error = replace(prior, dof=dof, scale=identity[None] / dof)
+    information = scale_information(prior, scaled.summary)
+    dof = np.array([information + prior.structure.block(prior.columns) + 1])
+    error = replace(prior, dof=dof, scale=identity[None] / information)  # Its inverse averages I.
     _, roots = copies(error, len(draws.root), 1).sample(rng)
     leaning = (prior.dof / posterior.dof)[:, None, None]
     return replace(draws, root=draws.root @ (identity + leaning * (roots - identity)))

@@ -64,10 +64,10 @@ def responding(
     changes = rng.standard_normal((count, size)) @ (root / (2 * steps)).T
     moves = (
         np.tensordot(changes, a - b, 1)
-        for a, b in zip(_free(above, white), _free(below, white), strict=True)
+        for a, b in zip(_unconstrained(above, white), _unconstrained(below, white), strict=True)
     )
-    return _bound(
-        [at + move for at, move in zip(_free(posterior, white), moves, strict=True)],
+    return _constrained(
+        [at + move for at, move in zip(_unconstrained(posterior, white), moves, strict=True)],
         posterior,
         white,
     )
@@ -114,8 +114,8 @@ def _coefficients(beliefs: Belief, white: Quadratic, alive: np.ndarray) -> Float
     return Expanded.of(relative).coefficients[:, alive].reshape(len(centre), -1)
 
 
-def _free(belief: Belief, white: Quadratic) -> list[Array]:
-    """Coordinates in which any change leaves a valid belief. `_bound` is the inverse."""
+def _unconstrained(belief: Belief, white: Quadratic) -> list[Array]:
+    """Coordinates in which any change leaves a valid belief. `_constrained` is the inverse."""
     part = belief.components
     root = lower_inverse(white.root) @ part.precision_root
     spare = part.dof - part.structure.block(part.columns) + 1
@@ -124,7 +124,7 @@ def _free(belief: Belief, white: Quadratic) -> list[Array]:
     return [part.mean, np.tril(root, -1), *map(np.log, positive)]
 
 
-def _bound(free: list[Array], like: Belief, white: Quadratic) -> Belief:
+def _constrained(free: list[Array], like: Belief, white: Quadratic) -> Belief:
     mean, lower, *logs = free
     mean_precision, spare, widths, *weights = map(np.exp, logs)
     part = like.components

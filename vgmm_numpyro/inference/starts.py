@@ -14,6 +14,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.inference.ascent import race
 from vgmm_numpyro.inference.kernels import moments_about
 from vgmm_numpyro.inference.ordering import in_best_order
 from vgmm_numpyro.inference.problem import Problem
@@ -21,7 +22,7 @@ from vgmm_numpyro.inference.rows import EagerRows, Rows, with_ones
 from vgmm_numpyro.mixture.summary import Summary
 
 _SAMPLE_ROWS = 2048
-_ROUGH_STARTS = 8
+_ROUGH_STARTS, _SCOUTING = 6, 20
 _LLOYD_ITERATIONS = 8
 
 
@@ -48,7 +49,7 @@ def k_means_start(rows: Rows, clusters: int, rng: np.random.Generator) -> Summar
 
 
 def rough_start(problem: Problem, seed: int) -> Summary:
-    """For the stochastic methods: the best of a few k-means starts, with no ascent."""
+    """For the stochastic methods: the k-means start that leads highest, as k-means left it."""
     source, prior, rng = (
         problem.rows.source,
         problem.prior.components(),
@@ -57,11 +58,14 @@ def rough_start(problem: Problem, seed: int) -> Summary:
     size = len(problem.prior.concentration)
     rows = EagerRows(replace(source, table=sampled(source.table, sample_size(size, source), rng)))
     z, weight = rows.source.part(slice(None))
-    # The prior may know the clusters' shape, so half of the starts measure distance by it.
-    views = [z, prior.precision_root[0].T @ z] * _ROUGH_STARTS
+    # Distances by the columns, by the clusters' shape in the prior, and with outliers drawn in.
+    views = [z, prior.precision_root[0].T @ z, np.tanh(z / 2)] * _ROUGH_STARTS
     labels = (k_means(view, weight, size, rng) for view in views)
     starts = [from_responsibilities(rows, k[:, None] == np.arange(size)) for k in labels]
-    best = max(starts, key=lambda start: float(replace(problem, rows=rows).step(prior, start).elbo))
+    sample = replace(problem, rows=rows)
+    best = max(
+        starts, key=lambda start: float(race(sample, prior, [start], -np.inf, _SCOUTING).score)
+    )
     return in_best_order(best, problem.weights(size))
 
 

@@ -21,6 +21,10 @@ from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.values import map_arrays
 
+# The weights move slowly. Otherwise, of two components that start alike, one can take all the rows
+# before the two have moved apart.
+_WEIGHTS_PACE = 0.25
+
 
 def guide_params(fit: Fit) -> dict[str, Array]:
     """The parameters under which `guide(x, fit.prior)` is the fit's posterior."""
@@ -44,13 +48,14 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
     start = Belief(prior.weights.updated(count), prior.components.updated(count, rows, scatter))
     structure = prior.components.structure
     supports = {
-        "q_mean": constraints.real,
+        "q_mean_precision": constraints.positive,
+        "q_precision_root": constraints.positive,
         "q_dof": constraints.greater_than(structure.block(columns) - 1),
     }
     if structure.correlated:
         supports["q_precision_root"] = constraints.scaled_unit_lower_cholesky
     params = {
-        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.positive))
+        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.real))
         for name, initial in jax.lax.stop_gradient(to_params(start, prior)).items()
     }
     return from_params(jax.tree.map(lambda param: jnp.asarray(param, x.dtype), params), prior)
@@ -59,7 +64,9 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
 def to_params(posterior: Belief, prior: Belief) -> dict[str, Array]:
     part, frame = posterior.components, prior.components
     root = frame.structure.free_entries(_inverse_root(frame) @ part.precision_root)
-    return {f"q_{f.name}": getattr(posterior.weights, f.name) for f in fields(prior.weights)} | {
+    log = namespace(root).log
+    weights = {f.name: getattr(posterior.weights, f.name) for f in fields(prior.weights)}
+    return {f"q_log_{name}": log(array) / _WEIGHTS_PACE for name, array in weights.items()} | {
         "q_mean": (part.mean - frame.mean) @ frame.precision_root[0],
         "q_mean_precision": part.mean_precision,
         "q_dof": part.dof[: len(root)],
@@ -72,7 +79,10 @@ def from_params(params: Mapping[str, Array], prior: Belief) -> Belief:
     relative = frame.structure.matrices(params["q_precision_root"], (components, columns, columns))
     root = frame.precision_root @ relative
     dof = namespace(root).broadcast_to(params["q_dof"], (components,))
-    weights = {f.name: params[f"q_{f.name}"] for f in fields(prior.weights)}
+    weights = {
+        f.name: namespace(root).exp(_WEIGHTS_PACE * params[f"q_log_{f.name}"])
+        for f in fields(prior.weights)
+    }
     return Belief(
         replace(prior.weights, **weights),
         GaussWishart(
