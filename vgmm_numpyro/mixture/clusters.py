@@ -21,7 +21,7 @@ from vgmm_numpyro.values import take
 _NEIGHBOURS = 6
 _RIDGE = expit(np.linspace(-14, 14, 113))
 # Depths of dips, as logarithms of the lower peak over the saddle.
-_FLAT, _RIPPLE, _MOST_NOISE, _DEEPEST = 0.01, 0.25, 1.5, 3.0
+_FLAT, _RIPPLE, _MOST_NOISE, _DEEPEST = 0.01, 0.25, 1.5, 4.0
 _NOISE_PER_PARAMETER = 0.5
 _ALIKE_WIDTHS = 0.3
 _FARTHEST = 15  # standard deviations

@@ -2,7 +2,8 @@
 
 Means and precisions are measured against the prior's, so the parameters have no units, and one
 learning rate suits any data. The precision is learned as the Cholesky factor of
-E[Lambda] = dof * scale, which leaves `dof` to set only its spread.
+E[Lambda] = dof * scale, which leaves `dof` to set only its spread. In the same way, the weights'
+concentration is a total and its shares.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import constraints
 
-from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.arrays import Array, namespace, special
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
@@ -48,14 +49,15 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
     start = Belief(prior.weights.updated(count), prior.components.updated(count, rows, scatter))
     structure = prior.components.structure
     supports = {
-        "q_mean_precision": constraints.positive,
-        "q_precision_root": constraints.positive,
+        "q_mean": constraints.real,
+        "q_concentration_logits": constraints.real,
+        "q_remainder_logits": constraints.real,
         "q_dof": constraints.greater_than(structure.block(columns) - 1),
     }
     if structure.correlated:
         supports["q_precision_root"] = constraints.scaled_unit_lower_cholesky
     params = {
-        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.real))
+        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.positive))
         for name, initial in jax.lax.stop_gradient(to_params(start, prior)).items()
     }
     return from_params(jax.tree.map(lambda param: jnp.asarray(param, x.dtype), params), prior)
@@ -64,9 +66,12 @@ def posterior_sites(x: Array, prior: Belief) -> Belief:
 def to_params(posterior: Belief, prior: Belief) -> dict[str, Array]:
     part, frame = posterior.components, prior.components
     root = frame.structure.free_entries(_inverse_root(frame) @ part.precision_root)
-    log = namespace(root).log
-    weights = {f.name: getattr(posterior.weights, f.name) for f in fields(prior.weights)}
-    return {f"q_log_{name}": log(array) / _WEIGHTS_PACE for name, array in weights.items()} | {
+    xp, weights = namespace(root), {}
+    for field in fields(prior.weights):
+        array = getattr(posterior.weights, field.name)
+        weights[f"q_{field.name}_total"] = array.sum()
+        weights[f"q_{field.name}_logits"] = xp.log(array / array.mean()) / _WEIGHTS_PACE
+    return weights | {
         "q_mean": (part.mean - frame.mean) @ frame.precision_root[0],
         "q_mean_precision": part.mean_precision,
         "q_dof": part.dof[: len(root)],
@@ -79,8 +84,9 @@ def from_params(params: Mapping[str, Array], prior: Belief) -> Belief:
     relative = frame.structure.matrices(params["q_precision_root"], (components, columns, columns))
     root = frame.precision_root @ relative
     dof = namespace(root).broadcast_to(params["q_dof"], (components,))
+    softmax = special(root).softmax
     weights = {
-        f.name: namespace(root).exp(_WEIGHTS_PACE * params[f"q_log_{f.name}"])
+        f.name: params[f"q_{f.name}_total"] * softmax(_WEIGHTS_PACE * params[f"q_{f.name}_logits"])
         for f in fields(prior.weights)
     }
     return Belief(
