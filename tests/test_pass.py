@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import blobs, random_spd
+from cases import blobs, random_spd, textbook_prior
 from numpy.testing import assert_allclose
 from scipy.special import entr, logsumexp, softmax
 
@@ -87,9 +87,9 @@ def test_merged_summaries_equal_the_summary_of_all_rows(seed):
 
 def test_layout_for_accelerators_gives_the_same_fit(monkeypatch):
     x, labels = blobs(rows=4000)
-    here = vg.fit(x, init=np.eye(3)[labels], tol=0, max_iter=3)
+    here = vg.fit(x, prior=textbook_prior(), init=np.eye(3)[labels], tol=0, max_iter=3)
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
-    there = vg.fit(x, init=np.eye(3)[labels], tol=0, max_iter=3)
+    there = vg.fit(x, prior=here.prior, init=np.eye(3)[labels], tol=0, max_iter=3)
     assert_allclose(there.covariances, here.covariances, rtol=1e-9)
 
 

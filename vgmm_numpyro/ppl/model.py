@@ -38,9 +38,8 @@ def parameters(prior: Prior) -> tuple[dist.Distribution, Array, Array]:
         choice = dist.Categorical(numpyro.sample("weights", dist.Dirichlet(prior.concentration)))
     if prior.covariance == "full":
         wishart = dist.Wishart(prior.dof, prior.scale, **UNCHECKED)
-        precision = numpyro.sample(
-            "precision", wishart.expand([len(prior.concentration)]).to_event()
-        )
+        # Not a plate: NumPyro cannot enumerate beside one of size 1.
+        precision = numpyro.sample("precision", wishart.expand(choice.probs.shape).to_event())
     else:
         precision = variants.constrained_precision(prior)
     mean = numpyro.sample("mean", normal(prior.mean, prior.mean_precision * precision).to_event())
