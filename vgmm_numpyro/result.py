@@ -11,7 +11,7 @@ import numpy as np
 
 from vgmm_numpyro import display
 from vgmm_numpyro.data.arguments import whole_number
-from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
+from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, row_slices
 from vgmm_numpyro.display import counted
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
@@ -120,7 +120,7 @@ class Fit:
     def describe(self, max_columns: int | None = None) -> str:
         """The printed form, with all the columns unless `max_columns` limits them."""
         n_columns, shown = self.means.shape[1], active(self.counts)
-        names = [str(name) for name in self.columns or (f"x{j}" for j in range(n_columns))]
+        names = column_labels(self.columns, n_columns)
         means, variances = self.means[shown], self.covariances[shown].diagonal(0, 1, 2)
         columns = display.size_columns(shown, self._clusters, self.weights, self.counts)
         columns += map(display.data_column, names[:max_columns], means.T, variances.T)

@@ -115,9 +115,7 @@ def _annealed(problem: Problem, start: Summary, settings: Settings) -> Ascent:
             prior.covariance,
             prior.process,
         ):
-            posterior = replace(
-                init.posterior, components=source.units.inward(init.posterior.components)
-            )
+            posterior = source.units.inward_posterior(init.posterior)
         advance = svi_steps(source, prior, posterior, settings.batch_size, settings.seed)
     ascent = anneal(problem, advance, settings.tol, settings.max_iter)
     if init is None and prior.exchangeable:
@@ -129,8 +127,8 @@ def _annealed(problem: Problem, start: Summary, settings: Settings) -> Ascent:
 def _start(problem: Problem, settings: Settings) -> tuple[GaussWishart, Summary, dict[int, float]]:
     init, rows, prior = settings.init, problem.rows, problem.prior.components()
     if isinstance(init, Fit):
-        components = rows.source.units.inward(init.posterior.components)
-        return prior, rows.sweep(replace(init.posterior, components=components).log_rho())[0], {}
+        posterior = rows.source.units.inward_posterior(init.posterior)
+        return prior, rows.sweep(posterior.log_rho())[0], {}
     if init is not None:
         summary = from_responsibilities(rows, init)
         return problem.settled(prior, summary), summary, {}

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
+from vgmm_numpyro.data.table import column_labels
+
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
 LOOKS_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d+([,.'\u2019\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?")
 
@@ -41,7 +43,7 @@ def read_records(path: Path, has_header: bool | None) -> Records:
             start > 1 or _numbers_in(header) > 0
         )
     else:
-        header = [f"x{index}" for index in range(len(rows[0]))]
+        header = column_labels(None, len(rows[0]))
         notes = [f"found no header, so line {lines[0]} is data; --header says otherwise"]
     for row, line in zip(rows[start:], lines[start:], strict=True):
         if len(row) != len(header) and any(row[len(header) :] + header[len(row) :]):

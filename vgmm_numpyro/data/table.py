@@ -63,6 +63,11 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
     return table
 
 
+def column_labels(names: Names | None, columns: int) -> list[str]:
+    """What to call the columns in output."""
+    return [str(name) for name in names or (f"x{index}" for index in range(columns))]
+
+
 def row_slices(n_rows: int, cells_per_row: int) -> Iterator[slice]:
     """Runs of rows that are short enough to keep temporaries in the cache."""
     size = max(_CELLS_AT_A_TIME // cells_per_row, 64)

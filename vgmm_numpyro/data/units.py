@@ -11,6 +11,7 @@ from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
+from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 
 Located = TypeVar("Located", GaussWishart, Prior)
@@ -70,6 +71,9 @@ class Units:
     def inward(self, part: Located) -> Located:
         mean, scale = (part.mean - self.centre) / self.spread, part.scale * outer(self.spread)
         return replace(part, mean=mean, scale=scale)
+
+    def inward_posterior(self, posterior: Belief) -> Belief:
+        return replace(posterior, components=self.inward(posterior.components))
 
     def checked_inward(self, prior: Prior) -> Prior:
         with np.errstate(over="ignore"):

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.data.table import column_labels
 from vgmm_numpyro.diagnostics.extras import optional
 from vgmm_numpyro.diagnostics.scaled import ScaledFit
 from vgmm_numpyro.families.linalg import outer
@@ -33,7 +34,7 @@ def as_arviz(
     arviz, xarray = optional("arviz"), optional("xarray")
     source, (total, components, columns) = scaled.source, draws.mean.shape
     units, table = source.units, source.table
-    names = [str(name) for name in table.names or (f"x{j}" for j in range(columns))]
+    names = column_labels(table.names, columns)
     # ArviZ 1 keeps the dimensions "row" and "column" for its grids of plots.
     coords = {"chain": range(chains), "draw": range(total // chains), "observation": rows}
     coords |= {"component": range(components), "feature": names, "other_feature": names}

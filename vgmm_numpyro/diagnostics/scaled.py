@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from vgmm_numpyro.data.arguments import weighted
@@ -36,7 +36,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
     prior = units.checked_inward(fit.prior)
     source = Source(table, units, prior.blur)
-    posterior = replace(fit.posterior, components=units.inward(fit.posterior.components))
+    posterior = units.inward_posterior(fit.posterior)
     with hold_rows(source, fit.n_components, "float64") as rows:
         summary, evidence = rows.sweep(posterior.log_rho())
     same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count

@@ -41,6 +41,11 @@ class GaussWishart:
     def columns(self) -> int:
         return int(self.mean.shape[-1])
 
+    @property
+    def spare_dof(self) -> Float[Array, "*batch K"]:
+        """nu - D + 1 for a Wishart of size D. It is positive, and is the predictive's."""
+        return self.dof - self.structure.block(self.columns) + 1
+
     @cached_property
     def scale_root(self) -> Float[Array, "*batch K D D"]:
         return namespace(self.scale).linalg.cholesky(self.scale)
@@ -174,7 +179,7 @@ class GaussWishart:
 
     def predictive(self) -> StudentT:
         """PRML 10.81 and 10.82."""
-        dof = self.dof + 1 - self.structure.block(self.columns)
+        dof = self.spare_dof
         factor = dof * self.mean_precision / (1 + self.mean_precision)
         independent = not (self.structure.correlated or self.structure.across_columns)
         return StudentT(

@@ -53,7 +53,7 @@ class Learning:
         if "mean_precision" in self.fields:
             total += (np.log(prior.mean_precision) - prior.mean_precision) / 2
         if "dof" in self.fields:
-            total -= np.log(_spare_dof(prior))
+            total -= np.log(prior.spare_dof)
         if "scale" in self.fields:
             columns = prior.columns
             log_det = -prior.log_det_scale - columns * np.log(prior.dof)
@@ -76,7 +76,7 @@ class Learning:
 
     def _with_better_dof(self, prior: GaussWishart, count: Array, scatter: Array) -> GaussWishart:
         """A checked Newton step in ln(nu_0 - D + 1). A learned scale keeps E[Lambda] as it is."""
-        spare = _spare_dof(prior)
+        spare = prior.spare_dof
 
         def moved(step: Array) -> tuple[Array, Array]:
             dof = prior.dof + spare * np.expm1(step)
@@ -105,10 +105,6 @@ def scale_information(prior: GaussWishart, summary: Summary) -> float:
     count, _ = prior.structure.pooled(summary.count, summary.scatter)
     each = prior.dof * count / (prior.dof + count)
     return float(_over_wisharts(prior, each[:, None, None]).item())
-
-
-def _spare_dof(prior: GaussWishart) -> Array:
-    return prior.dof - prior.structure.block(prior.columns) + 1
 
 
 def _over_wisharts(prior: GaussWishart, terms: Float[Array, "*batch K A B"]) -> Array:

@@ -118,9 +118,8 @@ def _unconstrained(belief: Belief, white: Quadratic) -> list[Array]:
     """Coordinates in which any change leaves a valid belief. `_constrained` is the inverse."""
     part = belief.components
     root = lower_inverse(white.root) @ part.precision_root
-    spare = part.dof - part.structure.block(part.columns) + 1
     weights = [getattr(belief.weights, field.name) for field in fields(belief.weights)]
-    positive = [part.mean_precision, spare, diagonal(root), *weights]
+    positive = [part.mean_precision, part.spare_dof, diagonal(root), *weights]
     return [part.mean, np.tril(root, -1), *map(np.log, positive)]
 
 
