@@ -56,3 +56,21 @@ def random_problem(seed, rows, columns, components):
 
 def same_partition(first, second):
     return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))
+
+
+class Sites:
+    """Groups that share three unit clusters, with their own weights and shifted means."""
+
+    def __init__(self, seed=0, groups=50, shift=1.0, alpha=0.7, apart=9):
+        self.rng = np.random.default_rng(seed)
+        self.means = apart * np.eye(3, 2, k=-1) + shift * self.rng.normal(size=(groups, 3, 2))
+        self.weights = self.rng.dirichlet([alpha] * 3, groups)
+
+    def rows(self, sizes=20):
+        group = np.repeat(np.arange(len(self.means)), sizes)
+        labels = (self.rng.random((len(group), 1)) > self.weights[group].cumsum(1)[:, :2]).sum(1)
+        return self.means[group, labels] + self.rng.normal(size=(len(group), 2)), group
+
+
+def with_gaps(x, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)

@@ -99,7 +99,7 @@ def test_large_data_is_checked_in_bounded_blocks(monkeypatch):
 
     def spy(blocks, *args):
         blocks = list(blocks)
-        sizes.extend(len(rows) for rows, _ in blocks)
+        sizes.extend(len(block["x"]) for block in blocks)
         return real(blocks, *args)
 
     monkeypatch.setattr(cross_check, "elbo_draws", spy)

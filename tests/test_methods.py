@@ -13,8 +13,8 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.starts import from_responsibilities
 from vgmm_numpyro.inference.stochastic import natural_steps
+from vgmm_numpyro.inference.summarising import from_responsibilities
 
 
 def rough(fit, x):
@@ -55,9 +55,9 @@ def test_a_full_natural_step_is_one_update(blended):
     first = vg.fit(x, prior=prior, init=start, tol=0, max_iter=1)
     stepped = vg.fit(x, prior=prior, init=first, method="natural", tol=0, max_iter=1).posterior
     if blended:  # The minibatch code, given all the rows. Its largest step is 1/2, so double that.
-        scaled = scaled_fit(first, x, None)
+        scaled = scaled_fit(first, x, None, None, None)
         problem = Problem(EagerRows(scaled.source), scaled.prior, None, False, None)
-        before = from_responsibilities(problem.rows, start)
+        before = from_responsibilities(scaled.source, start)
         stepped = natural_steps(problem, before, 100, 0)(1, 2.0)
         stepped = replace(stepped, components=scaled.source.units.outward(stepped.components))
     r, beta = first.responsibilities(x), prior.mean_precision

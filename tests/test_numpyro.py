@@ -14,7 +14,8 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.ppl.params import from_params
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.ppl.params import components_from, weights_from
 
 KEY = jax.random.key(0)
 ELBO = TraceEnum_ELBO(max_plate_nesting=1)
@@ -79,7 +80,7 @@ def test_gradient_is_unbiased_and_vanishes_at_the_fixed_point():
 
     def closed_form(params):
         prior = jax.tree.map(jax.numpy.asarray, fit.prior).belief()
-        q = from_params(params, prior)
+        q = Belief(weights_from(params, prior.weights), **components_from(params, prior.components))
         return jax.nn.logsumexp(q.log_rho()(jax.numpy.array(FAITHFUL.T)), 0).sum() - q.kl(prior)
 
     params = vg.guide_params(rough_start(FAITHFUL, fit.prior))

@@ -11,14 +11,8 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference import backend, compiled
-from vgmm_numpyro.inference.starts import summarise
-
-
-@pytest.fixture(params=["numpy", "jax"])
-def either_backend(request, monkeypatch):
-    monkeypatch.setattr(backend, "EAGER_ROWS", 0 if request.param == "jax" else np.inf)
-    monkeypatch.setattr(backend, "EAGER_WORK", np.inf)
+from vgmm_numpyro.inference import backend, compiled, kernels
+from vgmm_numpyro.inference.summarising import summarise
 
 
 @pytest.mark.usefixtures("either_backend")
@@ -81,8 +75,8 @@ def test_merged_summaries_equal_the_summary_of_all_rows(seed):
         for rows in (slice(None), slice(cut), slice(cut, None))
     )
     merged = first.merged(second)
-    for name, expected in vars(whole).items():
-        assert_allclose(getattr(merged, name), expected, rtol=0, atol=1e-7)
+    for name in ("count", "mean", "scatter", "entropy"):
+        assert_allclose(getattr(merged, name), getattr(whole, name), rtol=0, atol=1e-7)
 
 
 def test_layout_for_accelerators_gives_the_same_fit(monkeypatch):
@@ -101,3 +95,62 @@ def test_new_row_and_component_counts_compile_nothing():
     assert compiled._sum_blocks._cache_size() == compiled_so_far > 0
     assert fit.counts.sum() == pytest.approx(len(x), abs=1e-6)
     assert_allclose(fit.means, [[0, 0], [8, 0], [0, 8]], atol=0.02)
+
+
+@pytest.mark.usefixtures("either_backend")
+@pytest.mark.parametrize("kernel", ["expanded", "centred"])
+@pytest.mark.parametrize(
+    ("groups", "missing", "labelled"), [(7, 0, False), (0, 0.3, True), (300, 0.2, True)]
+)
+def test_groups_gaps_and_labels_equal_a_loop_over_rows(
+    groups, missing, labelled, kernel, monkeypatch
+):
+    monkeypatch.setitem(kernels.ACCURACY, "float64", 1e-10 if kernel == "expanded" else 0)
+    rng, (rows, columns, components) = np.random.default_rng(groups), (400, 3, 3)
+    x = np.where(rng.random((rows, columns)) < missing, np.nan, rng.normal(size=(rows, columns)))
+    precision = np.array([random_spd(rng, columns) for _ in range(components)])
+    peak, centre = rng.normal(size=components), rng.normal(size=(components, columns))
+    lift = rng.normal(size=(components, groups or 1)) * bool(groups)
+    shift = rng.normal(size=(*lift.shape, columns)) * bool(groups)
+    group, weights, blur = (
+        rng.integers(groups or 1, size=rows),
+        rng.uniform(1, 3, rows),
+        np.r_[1:4] / 50,
+    )
+    slots = np.array([[0, 9], [0, 2], [2, 3]])[rng.integers(3, size=rows) * labelled]
+
+    logits, means = np.empty((rows, components)), np.empty((rows, components, columns))
+    noises = np.zeros((rows, components, columns, columns))
+    for n, k in np.ndindex(rows, components):
+        gap, mean, spread = (
+            np.isnan(x[n]),
+            centre[k] + shift[k, group[n]],
+            np.linalg.inv(precision[k]),
+        )
+        offset, inner = (x[n] - mean)[~gap], np.linalg.inv(spread[np.ix_(~gap, ~gap)])
+        means[n, k] = mean + spread[:, ~gap] @ inner @ offset
+        noises[n, k] = spread - spread[:, ~gap] @ inner @ spread[~gap] + np.diag(blur * ~gap)
+        volume = np.linalg.slogdet(2 * np.pi * noises[n, k][np.ix_(gap, gap)])[1]
+        fit = volume - offset @ inner @ offset - precision[k].diagonal() @ (blur * ~gap)
+        allowed = slots[n, 0] <= k < slots[n, 1]
+        logits[n, k] = peak[k] + lift[k, group[n]] + fit / 2 if allowed else -np.inf
+    shares = softmax(logits, axis=1) * weights[:, None]
+    mean = np.einsum("nk,nkd->kd", shares, means) / shares.sum(0)[:, None]
+    squares = (means - mean)[..., None] * (means - mean)[..., None, :] + noises
+
+    table = Table(x, None, weights, group if groups else None, groups, slots, missing > 0)
+    source = Source(table, Units(np.zeros(columns), np.ones(columns), np.zeros(columns)), blur)
+    log_rho = Quadratic(
+        peak, centre, np.linalg.cholesky(precision), *([lift, shift] if groups else [])
+    )
+    with backend.hold_rows(source, components, "float64") as held:
+        summary, evidence = held.sweep(log_rho)
+    assert_allclose(source.logits(log_rho, slice(None)).T, logits, atol=1e-10)
+    assert_allclose(evidence, weights @ logsumexp(logits, axis=1), rtol=1e-11)
+    assert_allclose(summary.mean, mean, atol=1e-10)
+    assert_allclose(summary.scatter, np.einsum("nk,nkab->kab", shares, squares), atol=1e-9)
+    if groups:
+        members = group[:, None] == np.arange(groups)
+        sums = np.einsum("ng,nk,nkd->kgd", members, shares, means)
+        assert_allclose(summary.group_count, shares.T @ members, atol=1e-10)
+        assert_allclose(summary.group_count[..., None] * summary.group_mean, sums, atol=1e-10)

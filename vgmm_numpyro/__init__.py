@@ -4,12 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from vgmm_numpyro.fitting import ConvergenceWarning, fit
+from vgmm_numpyro.gaussian import Gaussian
 from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.prediction import Mixture
 from vgmm_numpyro.result import Fit
 
 if TYPE_CHECKING:
+    from vgmm_numpyro import blocks
     from vgmm_numpyro.diagnostics.comparison import Comparison, compare
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
+    from vgmm_numpyro.diagnostics.export import sites_to_arviz
     from vgmm_numpyro.diagnostics.sampling import nuts
     from vgmm_numpyro.diagnostics.variational import to_arviz
     from vgmm_numpyro.ppl.guide import guide
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
 
 # These import JAX and NumPyro, which takes longer than most fits.
 _LAZY = {
+    "sites_to_arviz": "diagnostics.export",
     "Comparison": "diagnostics.comparison",
     "compare": "diagnostics.comparison",
     "nuts": "diagnostics.sampling",
@@ -36,7 +41,10 @@ __all__ = [
     "ConvergenceWarning",
     "CrossCheck",
     "Fit",
+    "Gaussian",
+    "Mixture",
     "Prior",
+    "blocks",
     "compare",
     "cross_check",
     "fit",
@@ -46,11 +54,14 @@ __all__ = [
     "marginal_model",
     "model",
     "nuts",
+    "sites_to_arviz",
     "to_arviz",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "blocks":
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vgmm_numpyro.data import arguments
+from vgmm_numpyro.data.annotations import Annotated
 from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.data.table import Table, as_table
-from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.families.covariance import CHOSEN_AMONG, COVARIANCES
+from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.result import Fit, matching_table
-from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
+from vgmm_numpyro.result import Fit
+from vgmm_numpyro.solver import METHODS, Settings, solve
 
 
 class ConvergenceWarning(UserWarning):
@@ -25,11 +28,14 @@ class ConvergenceWarning(UserWarning):
 
 def fit(
     x: Any,
-    components: int | None = None,
+    components: int | Mapping[Any, int] | None = None,
     *,
     prior: Prior | None = None,
     covariance: str | None = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    vary: Any = None,
+    labels: Any = None,
     init: Any = None,
     method: str = "cavi",
     batch_size: int | None = None,
@@ -42,12 +48,16 @@ def fit(
     """Fit a Bayesian Gaussian mixture by raising its ELBO (PRML 10.2).
 
     Args:
-        x: An (N, D) or (N,) array, or a pandas or Polars frame.
+        x: An (N, D) or (N,) array, or a pandas or Polars frame. NaN is a missing value.
         components: The number of slots, K. Some may stay empty. By default K is found.
+            With `labels`, it is one for each class, and may be given as {class: count}.
         prior: Fields left out are set or learned from the data.
         covariance: "full", "tied", "diagonal", "spherical", or "auto" to choose. By default it
             is the prior's, which is "full" unless the prior came from another fit.
         sample_weight: (N,) counts. A row of weight 3 is three copies of that row.
+        groups: (N,) group names. The groups share the components, and are partly pooled.
+        vary: What differs by group: "weights", "means", or by default both.
+        labels: (N,) class names, with None or NaN where the class is unknown.
         init: (N, K) responsibilities or a `Fit` to start from, with no search or reordering.
         method: "cavi" for the closed form, "svi" for NumPyro's SVI on the guide, or "natural" for
             natural-gradient steps. The last two take K and the prior from the closed form.
@@ -65,46 +75,49 @@ def fit(
         raise TypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
     if covariance is not None:
         arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
-    table = matching_table(init, x) if isinstance(init, Fit) else as_table(x)
+    table = init.matching_table(x) if isinstance(init, Fit) else as_table(x)
     n_rows, columns = table.values.shape
-    table, kept = arguments.weighted(table, sample_weight)
+    rows = Annotated.of(table, sample_weight, groups, labels)
+    prior = rows.model(prior, vary, components)
+    table = rows.under(prior)
     if table.count < 1.5 < len(table.values) / 2:
         message = "sample_weight counts rows, and these add up to one or less; divide by their mean"
         warnings.warn(message, stacklevel=2)
     if init is not None and not isinstance(init, Fit):
-        init = arguments.checked_responsibilities(init, n_rows)[kept]
-    slots = _slots(components, init, prior)
-    arguments.require_room(slots or 1, n_rows, columns)
+        init = arguments.checked_responsibilities(init, n_rows)[rows.kept]
+    slots = _slots(
+        len(prior.classes) if isinstance(components, Mapping) else components, init, prior
+    )
+    arguments.require_room(slots or 1, n_rows, columns, table.n_groups)
+    if slots and prior.classes:
+        prior = replace(prior, classes=prior.classes + (None,) * (slots - len(prior.classes)))
     priors = _candidates(prior, covariance or prior.covariance, slots, columns)
     if method == "cavi" and batch_size is not None:
         raise ValueError('batch_size needs method="svi" or method="natural"')
     batch_size = arguments.checked_batch_size(batch_size, len(table.values))
-    usual_tol, usual_max_iter = stopping_defaults(method, batch_size)
-    tol = arguments.checked_tol(usual_tol if tol is None else tol)
-    max_iter = arguments.whole_number(
-        "max_iter", usual_max_iter if max_iter is None else max_iter, 1
-    )
+    tol = None if tol is None else arguments.checked_tol(tol)
+    max_iter = None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1)
 
     with progress_bar(progress) as tick:
-        settings = Settings(slots, init, tol, max_iter, seed, dtype, tick, method, batch_size)
+        settings = Settings(slots, init, seed, method, batch_size, tol, max_iter, dtype, tick)
         result = (
             _best(table, priors, settings)
             if method == "cavi"
             else _stochastic(table, priors, settings)
         )
-    if tol > 0 and not result.converged:
+    if tol != 0 and not result.converged:
         message = (
-            f"the fit did not converge in max_iter={max_iter} iterations; "
+            f"the fit did not converge in max_iter={result.n_iter} iterations; "
             "raise max_iter, or pass this fit as init to go on from it"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return result
+    return Fit.of(result)
 
 
 def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) -> list[Prior]:
     """The checked prior for each type of covariance to try. "auto" skips those it rules out."""
     priors, errors = [], []
-    for name in COVARIANCES if covariance == "auto" else [covariance]:
+    for name in CHOSEN_AMONG if covariance == "auto" else [covariance]:
         try:
             priors.append(checked_prior(replace(prior, covariance=name), slots, columns))
         except ValueError as error:
@@ -114,7 +127,7 @@ def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) 
     return priors
 
 
-def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+def _best(table: Table, priors: list[Prior], settings: Settings) -> Fitted:
     try:
         solutions = [solve(table, prior, settings) for prior in priors]
     except np.linalg.LinAlgError as error:
@@ -125,12 +138,11 @@ def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     return max(solutions, key=lambda solution: solution.merit).fit
 
 
-def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fitted:
     """Whatever of K and the prior is not given comes from the default fit."""
     if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table).fields:
         return _best(table, priors, settings)
-    tol, max_iter = stopping_defaults("cavi", None)
-    usual = replace(settings, init=None, tol=tol, max_iter=max_iter, method="cavi", batch_size=None)
+    usual = replace(settings, init=None, tol=None, max_iter=None, method="cavi", batch_size=None)
     default = _best(table, priors, usual)
     result = _best(table, [default.prior], replace(settings, slots=default.n_components))
     if result.converged:
@@ -138,7 +150,7 @@ def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     return replace(result, learned=default.learned)
 
 
-def warn_if_local(result: Fit, default: Fit) -> None:
+def warn_if_local(result: Fitted, default: Fitted) -> None:
     """Say so if `result` ended well short of a default fit under the same prior."""
     if (gap := default.elbo - result.elbo) > 1 + 1e-3 * result.counts.sum():
         message = (
@@ -156,9 +168,11 @@ def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int 
         in_init = init.n_components if isinstance(init, Fit) else init.shape[1]
         if components not in (None, in_init):
             raise ValueError(f"components={components}, but init has {in_init} components")
-        return int(in_init)
-    if components is not None:
-        return int(components)
-    if np.ndim(prior.concentration) == 1:
-        return len(np.asarray(prior.concentration))
-    return None
+        components = int(in_init)
+    stated = [len(f) for f in (prior.concentration, prior.group_base) if np.ndim(f) == 1]
+    slots: int | None = next(iter(filter(None, [components, *stated, len(prior.classes)])), None)
+    if slots and slots < len(prior.classes):
+        raise ValueError(
+            f"labels needs {len(prior.classes)} components, but there are only {slots}"
+        )
+    return slots

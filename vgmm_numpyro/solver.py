@@ -11,20 +11,20 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
-from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL, Ascent, Progress, ascend
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.default_prior import completed, left_to_learn
 from vgmm_numpyro.inference.problem import Problem
-from vgmm_numpyro.inference.progress import Tick
+from vgmm_numpyro.inference.progress import Tick, silent
 from vgmm_numpyro.inference.rows import EagerRows
 from vgmm_numpyro.inference.search import RACE_ITERATIONS, charged_for_repeats, search
-from vgmm_numpyro.inference.starts import from_responsibilities, rough_start
+from vgmm_numpyro.inference.starts import rough_start
 from vgmm_numpyro.inference.stochastic import MAX_STEPS, MINIBATCH_TOL, anneal, natural_steps
-from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.inference.summarising import from_responsibilities
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.result import Fit
-from vgmm_numpyro.values import take
 
 METHODS = ("cavi", "svi", "natural")
 _FEWEST_ITERATIONS_FOR_MOVES = 20
@@ -35,28 +35,28 @@ class Settings:
     """The checked arguments of `vg.fit`."""
 
     slots: int | None
-    init: Fit | np.ndarray | None
-    tol: float
-    max_iter: int
+    init: Fitted | np.ndarray | None
     seed: int
-    dtype: str
-    tick: Tick
     method: str = "cavi"
     batch_size: int | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+    dtype: str = "float64"
+    tick: Tick = silent
+
+    @property
+    def stopping(self) -> tuple[float, int]:
+        """`tol` and `max_iter`, or the method's defaults."""
+        tol = MINIBATCH_TOL if self.batch_size else DEFAULT_TOL
+        steps = MAX_STEPS if self.batch_size or self.method == "svi" else DEFAULT_MAX_ITER
+        return tol if self.tol is None else self.tol, self.max_iter or steps
 
 
 class Solution(NamedTuple):
-    fit: Fit
+    fit: Fitted
     merit: float
     """A score that is comparable across the types of covariance."""
     trace: list[Progress]
-
-
-def stopping_defaults(method: str, batch_size: int | None) -> tuple[float, int]:
-    """`tol` and `max_iter`."""
-    if batch_size:
-        return MINIBATCH_TOL, MAX_STEPS
-    return DEFAULT_TOL, MAX_STEPS if method == "svi" else DEFAULT_MAX_ITER
 
 
 def solve(table: Table, given: Prior, settings: Settings) -> Solution:
@@ -64,31 +64,33 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     units = Units.of(table, settings.dtype, common=COVARIANCES[given.covariance].across_columns)
     prior, learning = completed(given, units), left_to_learn(given, table)
     if settings.slots:
-        prior = replace(prior, concentration=np.full(settings.slots, prior.concentration))
+        prior = prior.sized(settings.slots)
     init = settings.init
-    if isinstance(init, Fit) and init.prior.covariance == given.covariance:
-        prior = replace(prior, **{name: getattr(init.prior, name) for name in learning.fields})
+    if isinstance(init, Fitted) and init.prior.covariance == given.covariance:
+        known = init.prior.given()
+        prior = replace(prior, **{name: known[name] for name in learning.fields & known.keys()})
     scaled = units.checked_inward(prior)
     with hold_rows(Source(table, units, scaled.blur), settings.slots or 1, settings.dtype) as rows:
-        problem = Problem(rows, scaled, learning, init is None, settings.tick)
+        problem = Problem(rows, scaled, learning, init is None and not prior.classes, settings.tick)
         if settings.slots is None:
             problem = charged_for_repeats(problem)
         start_prior, start, scores = _start(problem, settings)
         if settings.method == "svi" or settings.batch_size:
             ascent = _annealed(problem, start, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
-            ascent = ascend(problem, start_prior, start, settings.tol, settings.max_iter)
+            ascent = ascend(problem, start_prior, start, *settings.stopping)
 
-    state, jacobian = ascent.state, rows.count * units.log_jacobian
-    learned = units.outward(state.prior)
-    prior = replace(prior, **{name: getattr(learned, name)[0] for name in learning.fields})
+    state, jacobian = ascent.state, rows.source.log_jacobian
+    prior = _with_learned(
+        prior.sized(state.size), units.outward_belief(state.prior), learning.fields
+    )
     scores[state.size] = float(state.score)
     trace = [point._replace(elbo=point.elbo + jacobian) for point in ascent.trace]
-    fit = Fit(
-        prior=replace(prior, concentration=np.full(state.size, prior.concentration)),
+    fit = Fitted(
+        prior=prior,
         learned=learning.fields,
-        posterior=replace(state.posterior, components=units.outward(state.posterior.components)),
-        counts=state.counts,
+        posterior=units.outward_belief(state.posterior),
+        summary=units.outward_summary(state.basis),
         elbo=trace[-1].elbo,
         elbo_trace=np.array([point.elbo for point in trace]),
         converged=ascent.converged,
@@ -96,11 +98,22 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         scores={size: score + jacobian for size, score in sorted(scores.items())},
         n_rows=len(table.values),
         columns=table.names,
-        tol=settings.tol,
+        tol=settings.stopping[0],
         dtype=settings.dtype,
     )
-    merit = fit.scores[state.size] - learning.cost_of_scale(state.prior, state.summary)
+    merit = fit.scores[state.size] - learning.cost_of_scale(state.prior.components, state.summary)
     return Solution(fit, merit, trace)
+
+
+def _with_learned(prior: Prior, belief: Belief, fields: frozenset[str]) -> Prior:
+    learned = {name: getattr(belief.components, name)[0] for name in COMPONENT_FIELDS}
+    if belief.group_means is not None:
+        learned["group_precision"] = belief.group_means.precision[0, 0]
+    if "weights" in prior.vary:
+        base = belief.weights.mean[0] if "group_base" in fields else prior.group_base
+        gamma = belief.weights.concentration.sum() / base.sum()
+        learned |= {"group_base": base, "group_concentration": gamma}
+    return replace(prior, **{name: learned[name] for name in fields})
 
 
 def _annealed(problem: Problem, start: Summary, settings: Settings) -> Ascent:
@@ -111,33 +124,33 @@ def _annealed(problem: Problem, start: Summary, settings: Settings) -> Ascent:
         from vgmm_numpyro.ppl.svi import svi_steps
 
         posterior = prior.belief().updated(start)
-        if isinstance(init, Fit) and (init.prior.covariance, init.prior.process) == (
-            prior.covariance,
-            prior.process,
-        ):
+        if isinstance(init, Fitted) and init.prior.form == prior.form:
             posterior = source.units.inward_posterior(init.posterior)
         advance = svi_steps(source, prior, posterior, settings.batch_size, settings.seed)
-    ascent = anneal(problem, advance, settings.tol, settings.max_iter)
+    ascent = anneal(problem, advance, *settings.stopping)
     if init is None and prior.exchangeable:
-        heaviest_first = take(ascent.state.posterior, np.argsort(-ascent.state.counts))
+        heaviest_first = ascent.state.posterior.reordered(np.argsort(-ascent.state.summary.count))
         return replace(ascent, state=problem.assessed(ascent.state.prior, heaviest_first))
     return ascent
 
 
-def _start(problem: Problem, settings: Settings) -> tuple[GaussWishart, Summary, dict[int, float]]:
-    init, rows, prior = settings.init, problem.rows, problem.prior.components()
-    if isinstance(init, Fit):
-        posterior = rows.source.units.inward_posterior(init.posterior)
-        return prior, rows.sweep(posterior.log_rho())[0], {}
+def _start(problem: Problem, settings: Settings) -> tuple[Belief, Summary, dict[int, float]]:
+    init, rows, prior = settings.init, problem.rows, problem.first_prior(settings.slots or 1)
+    if isinstance(init, Fitted):
+        posterior = init.posterior if init.prior.groups == problem.prior.groups else init.pooled
+        return prior, rows.sweep(rows.source.units.inward_posterior(posterior).log_rho())[0], {}
     if init is not None:
-        summary = from_responsibilities(rows, init)
+        summary = from_responsibilities(rows.source, init)
         return problem.settled(prior, summary), summary, {}
+    if settings.method != "cavi" and problem.prior.classes:
+        return search(problem, settings.slots, settings.seed, 1, moving=False)
     if settings.method != "cavi":
         return prior, rough_start(problem, settings.seed), {}
     if settings.slots is None:
         return search(problem, None, settings.seed, RACE_ITERATIONS, moving=True)
     # A small max_iter, or tol=0 on large data, sets the amount of work. Moves would add to it.
-    rationed = settings.tol == 0 and not isinstance(rows, EagerRows)
-    moving = settings.max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and not rationed
-    iterations = min(settings.max_iter, RACE_ITERATIONS)
+    tol, max_iter = settings.stopping
+    rationed = tol == 0 and not isinstance(rows, EagerRows)
+    moving = max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and not rationed
+    iterations = min(max_iter, RACE_ITERATIONS)
     return search(problem, settings.slots, settings.seed, iterations, moving)

@@ -21,7 +21,9 @@ _unregistered: list[type] = []
 def value(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a future pytree."""
     _unregistered.append(cls)
-    return dataclasses.dataclass(frozen=True, eq=False)(cls)
+    dataclasses.dataclass(frozen=True, eq=False)(cls)
+    register_pytrees()
+    return cls
 
 
 def register_pytrees() -> None:
@@ -56,6 +58,13 @@ def concatenate(values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.concatenate(arrays), *values)
 
 
-def copies(single: T, count: int, components: int) -> T:
-    """A batch of one value. An axis of one component, as a prior has, grows to `components`."""
-    return map_arrays(lambda a: np.broadcast_to(a, (count, components, *a.shape[1:])), single)
+def copies(single: T, count: int) -> T:
+    """A batch of one value."""
+    return map_arrays(lambda array: np.broadcast_to(array, (count, *np.shape(array))), single)
+
+
+def read_only(array: Any) -> Any:
+    """A copy that cannot be written to."""
+    copy = np.array(array)
+    copy.flags.writeable = False
+    return copy[()]

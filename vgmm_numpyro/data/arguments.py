@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -45,11 +46,11 @@ def checked_batch_size(batch_size: Any, n_rows: int) -> int | None:
     return int(batch_size)
 
 
-def most_components(columns: int) -> int:
-    return min(MAX_COMPONENTS, MAX_MATRIX_ENTRIES // columns**2)
+def most_components(columns: int, groups: int) -> int:
+    return min(MAX_COMPONENTS, MAX_MATRIX_ENTRIES // max(columns**2, groups * (columns + 1)))
 
 
-def require_room(components: int, n_rows: int, columns: int) -> None:
+def require_room(components: int, n_rows: int, columns: int, groups: int) -> None:
     """Refuse a fit whose parameters alone would exhaust memory."""
     if components > MAX_COMPONENTS:
         raise ValueError(f"components={components} is past the limit of {MAX_COMPONENTS:,}")
@@ -58,6 +59,11 @@ def require_room(components: int, n_rows: int, columns: int) -> None:
         raise ValueError(
             f"{components} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
             f"memory for the covariances alone; the limit is {MAX_MATRIX_ENTRIES >> 27} GiB.{hint}"
+        )
+    if components > most_components(columns, groups):
+        raise ValueError(
+            f"{groups:,} groups of {components} components in {columns} columns need more than "
+            f"the limit of {MAX_MATRIX_ENTRIES >> 27} GiB for their means alone"
         )
 
 
@@ -89,7 +95,7 @@ def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
         return table, slice(None)
     weights = checked_weights(sample_weight, len(table.values))
     kept = slice(None) if weights.all() else weights > 0
-    return Table(table.values[kept], table.names, weights[kept]), kept
+    return replace(table, weights=weights).picked(kept), kept
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

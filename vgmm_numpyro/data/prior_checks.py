@@ -8,7 +8,7 @@ import numpy as np
 from vgmm_numpyro.data.arguments import finite_array, one_of
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.mixture.prior import PROCESSES, Prior
+from vgmm_numpyro.mixture.prior import POOLING_FIELDS, PROCESSES, Prior
 
 
 def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
@@ -18,19 +18,20 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
     fields: dict[str, Any] = {
         name: finite_array(f"prior.{name}", f) for name, f in prior.given().items()
     }
-    for name in ("concentration", "mean_precision"):
+    for name in ("concentration", "mean_precision", *POOLING_FIELDS):
         if name in fields and (fields[name] <= 0).any():
             raise ValueError(f"prior.{name} must be positive, not {fields[name]}")
     if "resolution" in fields and (fields["resolution"] < 0).any():
         raise ValueError(f"prior.resolution must not be negative, but is {fields['resolution']}")
     if "scale" in fields and fields["scale"].shape in ((), (columns,)):
         fields["scale"] = fields["scale"] * np.eye(columns)
+    each = f"of {components} components" if components else "component"
+    by_component = ((components,) if components else (), f"a number, or one for each {each}")
     shapes = {
-        "concentration": (
-            (components,) if components else (),
-            "a number, or one for each "
-            + (f"of {components} components" if components else "component"),
-        ),
+        "concentration": by_component,
+        "group_base": by_component,
+        "group_concentration": ((), "a number"),
+        "group_precision": ((), "a number"),
         "mean": ((columns,), f"a number, or one for each of {columns} columns"),
         "resolution": ((columns,), f"a number, or one for each of {columns} columns"),
         "mean_precision": ((), "a number"),

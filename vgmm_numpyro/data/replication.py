@@ -15,6 +15,9 @@ _FEWEST_ROWS = 10
 def replication(table: Table, units: Units) -> tuple[float, int]:
     """The typical number of copies of a row, and how many distinct rows that was judged on."""
     sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0)).values
+    sample = sample[~np.isnan(sample).any(1)]  # Rows with few values match by chance.
+    if not len(sample):
+        return 1.0, 1
     keys, first = np.unique(_keys(sample, units), return_index=True)
     copies = np.zeros(len(keys))
     for rows in row_slices(*table.values.shape):

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from vgmm_numpyro.data.table import Table
+
+_ROWS_TO_SHOW_A_GROUP = 64
 
 
 def sampled(
@@ -22,4 +26,16 @@ def sampled(
         drawn, total = np.searchsorted(mass, places * mass[-1]), mass[-1]
     index, copies = np.unique(drawn, return_counts=True)
     weights = copies * (total / size) / (1 if importance is None else importance[index])
-    return Table(table.values[index], table.names, weights)
+    return replace(table.picked(index), weights=weights)
+
+
+def some_groups(table: Table, size: int, rng: np.random.Generator) -> tuple[Table, np.ndarray]:
+    """Whole groups, so few that `size` of their rows show how they differ, and their numbers."""
+    wanted = int(size / np.clip(table.size / max(table.n_groups, 1), 1, _ROWS_TO_SHOW_A_GROUP))
+    if table.group is None or table.n_groups <= wanted:
+        return table, np.arange(table.n_groups)
+    mass = np.bincount(table.group, table.weights, table.n_groups)
+    chosen = np.sort(rng.choice(table.n_groups, wanted, replace=False, p=mass / mass.sum()))
+    part = table.picked(np.isin(table.group, chosen))
+    assert part.group is not None
+    return replace(part, group=np.searchsorted(chosen, part.group), n_groups=wanted), chosen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -18,12 +18,19 @@ _CELLS_AT_A_TIME = 2**18
 
 @dataclass(frozen=True)
 class Table:
-    """Finite numbers, (N, D). The array may be the user's own, so it is never written to."""
+    """Numbers, (N, D), with NaN in the gaps. It may be the user's array, so never write to it."""
 
     values: np.ndarray
     names: Names | None
     weights: np.ndarray | None = None
     """How many copies of each row there are. All are positive."""
+    group: np.ndarray | None = None
+    """Each row's group, from 0 to `n_groups` - 1."""
+    n_groups: int = 0
+    slots: np.ndarray | None = None
+    """(N, 2): the start and stop of the components that each row's label allows."""
+    has_gaps: bool = False
+    """False promises that there are none."""
 
     @cached_property
     def count(self) -> float:
@@ -35,14 +42,14 @@ class Table:
         """What work is planned by. It is the same for weighted rows as for repeated ones."""
         return max(self.count, len(self.values))
 
-    def picked(self, rows: np.ndarray) -> Table:
-        weights = None if self.weights is None else self.weights[rows]
-        return Table(self.values[rows], self.names, weights)
+    def picked(self, rows: np.ndarray | slice) -> Table:
+        by_row = {name: getattr(self, name) for name in ("values", "weights", "group", "slots")}
+        return replace(self, **{name: a[rows] for name, a in by_row.items() if a is not None})
 
     def scaled(self, copies: float) -> Table:
         """So many copies of the rows."""
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
-        return Table(self.values, self.names, weights * copies)
+        return replace(self, weights=weights * copies)
 
     def column_name(self, index: int) -> str:
         return f"column {self.names[index]!r}" if self.names else f"column {index}"
@@ -52,15 +59,14 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
     """Check `x`. Given a fit's `names` and `columns`, a frame's columns are picked by name."""
     if isinstance(x, Table):
         return x
-    table = _from_frame(x, names) if _is_frame(x) else _from_array(x)
+    table = _from_frame(x, names) if is_frame(x) else _from_array(x)
     n_rows, n_columns = table.values.shape
     if n_rows == 0 or n_columns == 0:
         raise ValueError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
     if columns is not None and n_columns != columns:
         hint = "; pass a single row as [row]" if (n_rows, n_columns) == (columns, 1) else ""
         raise ValueError(f"the model has {columns} columns, but x has {n_columns}{hint}")
-    _require_finite(table)
-    return table
+    return replace(table, has_gaps=_has_gaps(table))
 
 
 def column_labels(names: Names | None, columns: int) -> list[str]:
@@ -74,7 +80,7 @@ def row_slices(n_rows: int, cells_per_row: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
-def _is_frame(x: Any) -> bool:
+def is_frame(x: Any) -> bool:
     if isinstance(x, np.ndarray | list | tuple):
         return False
     from narwhals.dependencies import is_into_dataframe, is_into_series
@@ -97,9 +103,10 @@ def _from_frame(x: Any, names: Names | None) -> Table:
     values = np.empty((len(frame), len(names)), order="F")
     for index, name in enumerate(names):
         column = frame.get_column(name)
-        if column.null_count():
-            raise _missing(column.is_null().arg_true()[0], f"column {name!r}")
-        values[:, index] = _numbers(column.to_numpy(), f"column {name!r}")
+        cells = column.to_numpy()
+        if column.null_count() and cells.dtype.kind != "f":
+            cells = np.where(column.is_null().to_numpy(), np.nan, np.fromiter(cells, object))
+        values[:, index] = _numbers(cells, f"column {name!r}")
     return Table(values, names)
 
 
@@ -146,16 +153,14 @@ def _spells_number(cell: Any) -> bool:
     return True
 
 
-def _require_finite(table: Table) -> None:
+def _has_gaps(table: Table) -> bool:
+    """Refuses infinite values on the way."""
+    found = False
     for rows in row_slices(*table.values.shape):
-        finite = np.isfinite(table.values[rows])
-        if not finite.all():
-            row, column = np.argwhere(~finite)[0] + (rows.start, 0)
-            where = table.column_name(column)
-            if np.isnan(table.values[row, column]):
-                raise _missing(row, where)
-            raise ValueError(f"x has an infinite value at row {row}, {where}")
-
-
-def _missing(row: int, where: str) -> ValueError:
-    return ValueError(f"x has a missing value (NaN) at row {row}, {where}; drop or fill such rows")
+        if not np.isfinite(part := table.values[rows]).all():
+            found = True
+            if np.isinf(part).any():
+                row, column = np.argwhere(np.isinf(part))[0] + (rows.start, 0)
+                where = table.column_name(column)
+                raise ValueError(f"x has an infinite value at row {row}, {where}")
+    return found

@@ -13,10 +13,11 @@ from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import Summary
 
 Located = TypeVar("Located", GaussWishart, Prior)
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS, _FEWEST_VALUES = 4096, 32
 _MAD_TO_DEVIATION = 1.4826
 _STEP_OF_A_CONSTANT = 0.1
 _FLOAT_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
@@ -38,13 +39,12 @@ class Units:
     def of(table: Table, dtype: str = "float64", *, common: bool = False) -> Units:
         """Medians, which an outlier cannot move. `common` gives every column the same spread."""
         sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0))
-        columns = np.array(sample.values.T, dtype=np.float64, order="C")
-        weights = np.ones(columns.shape[1]) if sample.weights is None else sample.weights
-        centre = np.array([_median(column, weights) for column in columns])
+        columns = [_known_values(sample, table, j) for j in range(table.values.shape[1])]
+        centre = np.array([_median(*column) for column in columns])
         reach = _reach(table, centre)
         # A column that is constant in the sample falls back on its farthest value.
         spread, step = reach.copy(), reach.copy()
-        for j, column in enumerate(columns):
+        for j, (column, weights) in enumerate(columns):
             if (moved := column != centre[j]).any():
                 deviations = np.abs(column[moved] - centre[j])
                 spread[j] = _MAD_TO_DEVIATION * _median(deviations, weights[moved])
@@ -57,11 +57,6 @@ class Units:
         _require_representable(table, spread, reach, dtype)
         return Units(centre, spread, np.where(varying, step, _STEP_OF_A_CONSTANT * spread))
 
-    @property
-    def log_jacobian(self) -> float:
-        """What to add to the log density of one scaled row to get that of the user's row."""
-        return -float(np.log(self.spread).sum())
-
     def scaled(self, x: np.ndarray) -> np.ndarray:
         """(N, D) rows in the user's units to (D, N) scaled float64."""
         z = np.subtract(x.T, self.centre[:, None], order="C", dtype=np.float64)
@@ -73,7 +68,19 @@ class Units:
         return replace(part, mean=mean, scale=scale)
 
     def inward_posterior(self, posterior: Belief) -> Belief:
-        return replace(posterior, components=self.inward(posterior.components))
+        means = posterior.group_means
+        means = means and replace(means, offset=means.offset / self.spread)
+        return Belief(posterior.weights, self.inward(posterior.components), means)
+
+    def outward_belief(self, posterior: Belief) -> Belief:
+        means = posterior.group_means
+        means = means and replace(means, offset=means.offset * self.spread)
+        return Belief(posterior.weights, self.outward(posterior.components), means)
+
+    def outward_summary(self, summary: Summary) -> Summary:
+        means = {name: getattr(summary, name) for name in ("mean", "group_mean")}
+        moved = {name: self.centre + self.spread * m for name, m in means.items() if m is not None}
+        return replace(summary, scatter=summary.scatter * outer(self.spread), **moved)
 
     def checked_inward(self, prior: Prior) -> Prior:
         with np.errstate(over="ignore"):
@@ -91,6 +98,17 @@ class Units:
     def outward(self, part: GaussWishart) -> GaussWishart:
         mean, scale = self.centre + part.mean * self.spread, part.scale / outer(self.spread)
         return replace(part, mean=mean, scale=scale)
+
+
+def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """A column's values and their weights: in the sample, unless too few of them are there."""
+    column = np.array(sample.values[:, index], dtype=np.float64)
+    known = ~np.isnan(column)
+    if known.sum() < _FEWEST_VALUES and len(column) < len(table.values):
+        return _known_values(table, table, index)
+    if not known.any():
+        raise ValueError(f"{table.column_name(index)} of x has no values; leave it out")
+    return column[known], np.ones(known.sum()) if sample.weights is None else sample.weights[known]
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -119,7 +137,7 @@ def _reach(table: Table, centre: np.ndarray) -> np.ndarray:
     """The greatest distance from the centre in each column."""
     blocks = (table.values[rows].T for rows in row_slices(*table.values.shape))
     distances = (np.abs(np.subtract(block, centre[:, None], order="C")) for block in blocks)
-    return np.max([distance.max(axis=1) for distance in distances], axis=0)
+    return np.fmax.reduce([np.fmax.reduce(distance, axis=1) for distance in distances])
 
 
 def _require_representable(table: Table, spread: np.ndarray, reach: np.ndarray, dtype: str) -> None:
@@ -132,5 +150,5 @@ def _require_representable(table: Table, spread: np.ndarray, reach: np.ndarray, 
         if reach[index] > _FARTHEST[dtype] * spread[index]:
             raise ValueError(
                 f"{table.column_name(index)} of x has a value {reach[index]:.3g} from its median, "
-                f"too far for {dtype}; if it is a code for a missing value, drop its row"
+                f"too far for {dtype}; if it is a code for a missing value, use NaN"
             )

@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.arguments import checked_batch_size, one_of, weighted
-from vgmm_numpyro.diagnostics.extras import optional
+from vgmm_numpyro.data.arguments import checked_batch_size, one_of
 from vgmm_numpyro.diagnostics.sampling import relabelled_chains
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.diagnostics.variational import variational_draws
+from vgmm_numpyro.extras import optional
 from vgmm_numpyro.fitting import fit, warn_if_local
 from vgmm_numpyro.inference.linear_response import TooLarge
-from vgmm_numpyro.inference.progress import silent
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.ppl.marginal import AUTO_STEPS, Run, run_auto_normal
-from vgmm_numpyro.result import Fit, matching_table
-from vgmm_numpyro.solver import METHODS, Settings, solve, stopping_defaults
+from vgmm_numpyro.result import Fit
+from vgmm_numpyro.solver import METHODS, Settings, solve
 
 ALL_METHODS = (*METHODS, "auto_normal", "nuts")
 _DRAWS, _CHAINS, _SMOOTHING = 4000, 4, 100
@@ -81,6 +80,9 @@ def compare(
     *,
     covariance: str | None = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    vary: Any = None,
+    labels: Any = None,
     init: Any = None,
     batch_size: int | None = None,
     seed: int = 0,
@@ -92,29 +94,30 @@ def compare(
     for method in methods:
         one_of("each method", method, ALL_METHODS)
     pandas = optional("pandas")
-    shared: dict[str, Any] = {"sample_weight": sample_weight, "seed": seed}
-    default = fit(x, components, prior=prior, covariance=covariance, init=init, **shared)
+    shared: dict[str, Any] = {"sample_weight": sample_weight, "groups": groups, "labels": labels}
+    default = fit(
+        x, components, prior=prior, covariance=covariance, vary=vary, init=init, seed=seed, **shared
+    )
     # One update from `init` or k-means, under that fit's prior.
-    start = fit(x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, **shared)
-    table, rng = weighted(matching_table(start, x), sample_weight)[0], np.random.default_rng(seed)
+    start = fit(
+        x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **shared
+    )
+    first, rng = scaled_fit(start, x, **shared), np.random.default_rng(seed)
+    table = first.source.table
     batch_size = checked_batch_size(batch_size, len(table.values))
 
     rows: dict[str, dict[str, float]] = {}
     fits, traces, scaled, draws = {}, {}, {}, {}
     for method in dict.fromkeys(["cavi", *(m for m in methods if m in METHODS)]):
         batch = None if method == "cavi" else batch_size
-        tol, max_iter = stopping_defaults(method, batch)
-        settings = Settings(
-            start.n_components, start, tol, max_iter, seed, "float64", silent, method, batch
-        )
+        settings = Settings(start.n_components, start, seed, method, batch)
         began = time.perf_counter()
-        solve(
-            table, start.prior, replace(settings, max_iter=1)
-        )  # This compiles whatever is needed.
+        solve(table, start.prior, replace(settings, max_iter=1))  # This compiles what is needed.
         compile_seconds = time.perf_counter() - began
-        fits[method], _, trace = solve(table, start.prior, settings)
+        fitted, _, trace = solve(table, start.prior, settings)
+        fits[method] = Fit.of(fitted)
         traces[method] = np.array(trace)[:, 1:]
-        scaled[method] = scaled_fit(fits[method], x, sample_weight)
+        scaled[method] = scaled_fit(fits[method], x, **shared)
         draws[method] = variational_draws(scaled[method], _DRAWS, "mean_field", rng)
         rows[method] = {
             "elbo": fits[method].elbo,
@@ -129,7 +132,7 @@ def compare(
     warn_if_local(fits["cavi"], default)
     reference = scaled["cavi"]
     if "auto_normal" in methods:
-        run, traces["auto_normal"] = _auto_normal(scaled_fit(start, x, sample_weight), seed)
+        run, traces["auto_normal"] = _auto_normal(first, seed)
         draws["auto_normal"] = run.draws
         rows["auto_normal"] = {
             "elbo": traces["auto_normal"][-1, 1],
@@ -161,11 +164,14 @@ def compare(
 
 def _auto_normal(start: ScaledFit, seed: int) -> tuple[Run, np.ndarray]:
     source, part = start.source, start.posterior.components
-    point = Draws(start.posterior.weights.mean, part.mean, part.precision_root)
+    own = start.posterior.group_means
+    point = Draws(
+        start.posterior.weights.mean.T, part.mean, part.precision_root, own and own.offset
+    )
     run = run_auto_normal(source, start.prior, point, _DRAWS, seed)
     elbos = np.nanmean(run.statistics["elbo"].reshape(-1, _SMOOTHING), axis=1)
     seconds = np.linspace(0, run.seconds, len(elbos) + 1)[1:]
-    return run, np.column_stack([seconds, elbos + source.table.count * source.units.log_jacobian])
+    return run, np.column_stack([seconds, elbos + source.log_jacobian])
 
 
 def _times(run: Run) -> dict[str, float]:

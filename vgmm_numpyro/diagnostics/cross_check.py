@@ -22,6 +22,7 @@ from vgmm_numpyro.inference.ascent import allowed_gain
 from vgmm_numpyro.inference.kernels import ACCURACY, expansion_error
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.ppl.bound import elbo_draws
+from vgmm_numpyro.ppl.inputs import row_arguments
 from vgmm_numpyro.result import Fit
 
 _DRAWS = 4
@@ -67,18 +68,19 @@ class CrossCheck:
         return "\n".join(lines + [f"  {failure}" for failure in self.failures])
 
 
-def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
-    """Check that `fit` is an optimum of NumPyro's ELBO, on the rows and weights that it saw."""
-    scaled = scaled_fit(fit, x, sample_weight)
+def cross_check(
+    fit: Fit, x: Any, *, sample_weight: Any = None, groups: Any = None, labels: Any = None
+) -> CrossCheck:
+    """Check that `fit` is an optimum of NumPyro's ELBO, on the rows that it saw."""
+    scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     source, prior, posterior = scaled.source, scaled.prior, scaled.posterior
     n_rows, updated = source.table.count, prior.belief().updated(scaled.summary)
-    jacobian = n_rows * source.units.log_jacobian
     recomputed = scaled.elbo
     gain = float(posterior.kl(updated))
 
     blocks = _blocks(source, fit.n_components)
     elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, _DRAWS)
-    draws = elbos + log_ratios - gain + jacobian
+    draws = elbos + log_ratios - gain + source.log_jacobian
 
     rounding = _rounding(posterior, n_rows, recomputed, "float64")
     storage = _storage_loss(fit.posterior)
@@ -102,15 +104,15 @@ def cross_check(fit: Fit, x: Any, *, sample_weight: Any = None) -> CrossCheck:
     return CrossCheck(fit.elbo, float(draws.mean()), float(draws.std()), gain, failures)
 
 
-def _blocks(source: Source, components: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Scaled rows and their weights in even parts, which have at most two shapes to compile."""
+def _blocks(source: Source, components: int) -> Iterator[dict[str, Any]]:
+    """Scaled rows in even parts, which have at most two shapes to compile."""
     n_rows, columns = source.table.values.shape
     # A lone component is not enumerated, so each row then takes a copy of its precision.
     cells = n_rows * columns * (components if components > 1 else columns)
+    cells *= columns if source.table.has_gaps else 1
     parts = min(-(-cells // _BLOCK_CELLS), n_rows)
     for start, stop in pairwise(np.arange(parts + 1) * n_rows // parts):
-        z, weights = source.part(slice(start, stop))
-        yield z.T, None if source.table.weights is None else weights
+        yield row_arguments(source, slice(start, stop))
 
 
 def _rounding(posterior: Belief, n_rows: float, elbo: float, dtype: str) -> float:
@@ -120,6 +122,9 @@ def _rounding(posterior: Belief, n_rows: float, elbo: float, dtype: str) -> floa
     # Terms of this size cancel in the densities, and each factorisation loses `conditioning`.
     cancelled = part.dof * (conditioning + part.columns * np.log1p(part.dof))
     weights = posterior.weights.concentration.sum()
+    if posterior.group_means is not None:  # Each group's rows are measured from the shared mean.
+        white = posterior.group_means.offset @ part.precision_root
+        cancelled += part.dof * (white * white).sum(-1).max(-1)
     magnitude = part.columns * cancelled.sum() + weights * np.log1p(weights) + abs(elbo)
     in_pass = min(expansion_error(posterior.log_rho(), dtype), ACCURACY[dtype])
     return float(1e-8 + 64 * _EPS * magnitude + 4 * n_rows * in_pass)

@@ -8,9 +8,9 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.diagnostics.export import as_arviz, exported_rows
-from vgmm_numpyro.diagnostics.extras import optional
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
 from vgmm_numpyro.diagnostics.variational import variational_draws
+from vgmm_numpyro.extras import optional
 from vgmm_numpyro.ppl.marginal import Run, run_nuts
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.values import map_arrays
@@ -24,6 +24,8 @@ def nuts(
     seed: int = 0,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
+    labels: Any = None,
     max_rows: int | None = None,
 ) -> Any:
     """ArviZ data from NUTS under `fit.prior`, with components in the fit's order.
@@ -33,8 +35,8 @@ def nuts(
     draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     optional("arviz")  # Say so now, not after the sampling.
-    scaled = scaled_fit_of_own_rows(fit, x, sample_weight)
-    rows = exported_rows(scaled.source, draws * chains, max_rows)
+    scaled = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels)
+    rows = exported_rows(scaled, draws * chains, max_rows)
     run = relabelled_chains(scaled, draws, chains, rng)
     return as_arviz(scaled, run.draws, chains, rows, rng, {"sampler": "NUTS"}, run.statistics)
 
@@ -43,7 +45,7 @@ def relabelled_chains(scaled: ScaledFit, draws: int, chains: int, rng: np.random
     starts = variational_draws(scaled, chains, "mean_field", rng)
     if scaled.prior.exchangeable:
         # With its labels shuffled, each chain agrees with the others only if relabelling works.
-        order = rng.permuted(np.indices(starts.weights.shape)[1], axis=1)
+        order = rng.permuted(np.indices(starts.mean.shape[:2])[1], axis=1)
         starts = map_arrays(lambda array: array[np.arange(chains)[:, None], order], starts)
     run = run_nuts(scaled.source, scaled.prior, starts, draws, int(rng.integers(2**31)))
     return run._replace(draws=run.draws.relabelled(scaled.summary))

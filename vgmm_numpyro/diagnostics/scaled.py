@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from vgmm_numpyro.data.arguments import weighted
+from vgmm_numpyro.data.annotations import Annotated
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.kernels import ACCURACY
+from vgmm_numpyro.inference.problem import bound
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.result import Fit, matching_table
+from vgmm_numpyro.result import Fit
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,25 @@ class ScaledFit:
     """Whether the rows' total weight is the fit's."""
 
 
-def scaled_fit(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
+def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
-    table, _ = weighted(matching_table(fit, x), sample_weight)
+    table = Annotated.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
-    prior = units.checked_inward(fit.prior)
+    prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
     source = Source(table, units, prior.blur)
     posterior = units.inward_posterior(fit.posterior)
     with hold_rows(source, fit.n_components, "float64") as rows:
-        summary, evidence = rows.sweep(posterior.log_rho())
+        summary, elbo = bound(rows, prior.belief(), posterior)
     same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count
-    elbo = float(evidence - posterior.kl(prior.belief())) + table.count * units.log_jacobian
+    elbo = float(elbo) + source.log_jacobian
     return ScaledFit(source, prior, posterior, summary, elbo, same_rows)
 
 
-def scaled_fit_of_own_rows(fit: Fit, x: Any, sample_weight: Any) -> ScaledFit:
-    scaled = scaled_fit(fit, x, sample_weight)
+def scaled_fit_of_own_rows(
+    fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any
+) -> ScaledFit:
+    scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     if not scaled.same_rows:
         raise ValueError(
             f"x and sample_weight count {scaled.source.table.count:,.6g} rows, but the fit saw "

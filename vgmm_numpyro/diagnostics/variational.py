@@ -30,6 +30,8 @@ def to_arviz(
     uncertainty: str = "linear_response",
     *,
     sample_weight: Any = None,
+    groups: Any = None,
+    labels: Any = None,
     max_rows: int | None = None,
 ) -> Any:
     """ArviZ data with independent draws from a fit, as one chain.
@@ -41,7 +43,7 @@ def to_arviz(
         seed: Seeds them.
         uncertainty: "linear_response" widens the posterior where components overlap, which
             "mean_field" fails to do.
-        sample_weight: The fit's weights, if it had any.
+        sample_weight, groups, labels: The fit's, if it had any.
         max_rows: The most rows to give a log likelihood and predictions. By default, as many as
             fit in 256 MiB.
     """
@@ -50,8 +52,8 @@ def to_arviz(
         whole_number("draws", draws, 1),
         np.random.default_rng(whole_number("seed", seed, 0)),
     )
-    scaled = scaled_fit_of_own_rows(fit, x, sample_weight)
-    rows = exported_rows(scaled.source, draws, max_rows)
+    scaled = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels)
+    rows = exported_rows(scaled, draws, max_rows)
     drawn = variational_draws(scaled, draws, uncertainty, rng)
     if uncertainty == "linear_response" and "scale" in fit.learned:
         drawn = with_doubt_of_scale(drawn, scaled, rng)
@@ -63,7 +65,7 @@ def variational_draws(
     scaled: ScaledFit, count: int, uncertainty: str, rng: np.random.Generator
 ) -> Draws:
     if uncertainty == "mean_field":
-        return Draws.one_from_each(copies(scaled.posterior, count, len(scaled.summary.count)), rng)
+        return Draws.one_from_each(copies(scaled.posterior, count), rng)
     prior = scaled.prior.belief()
     beliefs = responding(scaled.source, prior, scaled.posterior, scaled.summary, count, rng)
     return Draws.one_from_each(beliefs, rng)
@@ -76,7 +78,7 @@ def with_doubt_of_scale(draws: Draws, scaled: ScaledFit, rng: np.random.Generato
     information = scale_information(prior, scaled.summary)
     dof = np.array([information + prior.structure.block(prior.columns) + 1])
     error = replace(prior, dof=dof, scale=identity[None] / information)  # Its inverse averages I.
-    _, roots = copies(error, len(draws.root), 1).sample(rng)
+    _, roots = copies(error, len(draws.root)).sample(rng)
     leaning = (prior.dof / posterior.dof)[:, None, None]
     return replace(draws, root=draws.root @ (identity + leaning * (roots - identity)))
 
@@ -87,7 +89,7 @@ def pareto_k(scaled: ScaledFit, rng: np.random.Generator) -> float:
     count = int(np.clip(_K_HAT_ROWS / len(source.table.values), _FEWEST_K_HAT_DRAWS, _K_HAT_DRAWS))
     updated = replace(scaled, posterior=scaled.prior.belief().updated(summary))
     draws = variational_draws(updated, count, "mean_field", rng)
-    joint = draws.log_joint(np.zeros_like(source.blur))  # The pass adds the blur.
+    joint = draws.log_joint()
     with hold_rows(source, len(summary.count), "float64") as rows:
         log_likelihoods = np.array([rows.sweep(take(joint, index))[1] for index in range(count)])
     # q is the prior times the exponential of the summary's log joint, so the prior cancels.

@@ -46,8 +46,9 @@ class Covariance:
 
     def free_entries(self, matrices: Float[Array, "K D D"]) -> Array:
         """(K, D, D) if full, (1, D, D) if tied, (K, D) if diagonal and (K, 1) if spherical."""
+        matrices = matrices[:1] if self.across_components else matrices
         if self.correlated:
-            return matrices[:1] if self.across_components else matrices
+            return matrices
         return diagonal(matrices)[:, :1] if self.across_columns else diagonal(matrices)
 
     def matrices(self, free: Array, shape: tuple[int, ...]) -> Float[Array, "K D D"]:
@@ -74,4 +75,7 @@ COVARIANCES = {
     "tied": Covariance(across_components=True),
     "diagonal": Covariance(correlated=False),
     "spherical": Covariance(correlated=False, across_columns=True),
+    "tied_spherical": Covariance(correlated=False, across_components=True, across_columns=True),
 }
+CHOSEN_AMONG = ("full", "tied", "diagonal", "spherical")
+"""The types that "auto" tries."""

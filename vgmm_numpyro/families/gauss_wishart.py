@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,6 +23,16 @@ from vgmm_numpyro.families.linalg import (
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.student_t import StudentT
 from vgmm_numpyro.values import STATIC, value
+
+
+class Moments(NamedTuple):
+    """What a Gauss-Wishart learns from."""
+
+    count: Float[Array, "*batch K"]
+    mean: Float[Array, "*batch K D"]
+    scatter: Float[Array, "*batch K D D"]
+    mean_count: Float[Array, "*batch K"]
+    """How many rows `mean` is worth. Rows in groups are worth less than their count."""
 
 
 @value
@@ -94,34 +105,32 @@ class GaussWishart:
         return self.columns / self.mean_precision + (white * white).sum((-2, -1))
 
     def increments(
-        self,
-        count: Float[Array, "*batch K"],
-        mean: Float[Array, "*batch K D"],
-        scatter: Float[Array, "*batch K D D"],
+        self, rows: Moments
     ) -> tuple[Float[Array, "*batch K"], Float[Array, "*batch K D D"]]:
-        """What rows with these statistics add to nu and to W^-1, PRML 10.62 and 10.63."""
-        pull = self.mean_precision * count / (self.mean_precision + count)
+        """What the rows add to nu and to W^-1, PRML 10.62 and 10.63."""
+        pull = self.mean_precision * rows.mean_count / (self.mean_precision + rows.mean_count)
         return self.structure.pooled(
-            count, scatter + pull[..., None, None] * outer(mean - self.mean)
+            rows.count, rows.scatter + pull[..., None, None] * outer(rows.mean - self.mean)
         )
 
-    def updated(self, count: Array, mean: Array, scatter: Array) -> GaussWishart:
-        """The posterior after rows with these statistics, PRML 10.60 to 10.63."""
-        mean_precision = self.mean_precision + count
-        added_dof, added_scatter = self.increments(count, mean, scatter)
+    def updated(self, rows: Moments) -> GaussWishart:
+        """The posterior after the rows, PRML 10.60 to 10.63."""
+        mean_precision = self.mean_precision + rows.mean_count
+        added_dof, added_scatter = self.increments(rows)
+        share = rows.mean_count / mean_precision
         return GaussWishart(
-            mean=self.mean + (count / mean_precision)[..., None] * (mean - self.mean),
+            mean=self.mean + share[..., None] * (rows.mean - self.mean),
             mean_precision=mean_precision,
             dof=self.dof + added_dof,
             scale=inverse(self.inverse_scale + added_scatter),
             structure=self.structure,
         )
 
-    def log_evidence(self, count: Array, mean: Array, scatter: Array) -> Float[Array, "*batch"]:
-        """ln p(rows with these statistics | assignments), less N D ln(2 pi) / 2."""
-        gauss = -self.columns / 2 * namespace(count).log1p(count / self.mean_precision).sum(-1)
-        added = self.increments(count, mean, scatter)
-        return gauss + self.wishart_evidence(*added, self.dof, namespace(count).ones(()))
+    def log_evidence(self, rows: Moments) -> Float[Array, "*batch"]:
+        """ln p(rows | assignments), less N D ln(2 pi) / 2."""
+        xp = namespace(rows.count)
+        gauss = -self.columns / 2 * xp.log1p(rows.mean_count / self.mean_precision).sum(-1)
+        return gauss + self.wishart_evidence(*self.increments(rows), self.dof, xp.ones(()))
 
     def wishart_evidence(
         self, added_dof: Array, added_scatter: Array, dof: Array, stretch: Array

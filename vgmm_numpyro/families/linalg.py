@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace
+
+TINY, EPS = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).eps)
 
 
 def outer(vector: Float[Array, "... D"]) -> Float[Array, "... D D"]:
@@ -48,7 +51,13 @@ def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
 def safe_cholesky(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """A far outlier can leave a sum of outer products singular to rounding. This allows for it."""
     xp, size = namespace(matrix), matrix.shape[-1]
-    return xp.linalg.cholesky(matrix * (1 + 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size)))
+    slack = 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size, dtype=matrix.dtype)
+    return xp.linalg.cholesky(matrix * (1 + slack))
+
+
+def rounding_floor(term: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+    """What keeps a variance from rounding below zero, where a term of this size cancels."""
+    return term * (4 * EPS * term.shape[-1] * np.eye(term.shape[-1]))
 
 
 def inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:

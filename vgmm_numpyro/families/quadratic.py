@@ -2,26 +2,92 @@
 
 from __future__ import annotations
 
-from jaxtyping import Float
+from dataclasses import replace
 
-from vgmm_numpyro.arrays import Array
+from jaxtyping import Float, Int
+
+from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.families.gaps import Gaps
 from vgmm_numpyro.families.linalg import whitened_squares
 from vgmm_numpyro.values import value
 
 
 @value
 class Quadratic:
-    """f_k(x) = peak_k - |root_k^T (x - centre_k)|^2 / 2."""
+    """f_k(x) = peak_k - |root_k^T (x - centre_k)|^2 / 2.
+
+    Each group of rows may add to the peak and to the centre.
+    """
 
     peak: Float[Array, "*batch K"]
     centre: Float[Array, "*batch K D"]
     root: Float[Array, "*batch K D D"]
+    group_peak: Float[Array, "*batch K G"] | None = None
+    group_centre: Float[Array, "*batch K G D"] | None = None
 
-    def __call__(self, x: Float[Array, "D N"]) -> Float[Array, "*batch K N"]:
-        return self.peak[..., None] - whitened_squares(x, self.centre, self.root).sum(-2) / 2
+    def __call__(
+        self,
+        x: Float[Array, "D N"],
+        group: Int[Array, " N"] | None = None,
+        gaps: Int[Array, "N M"] | None = None,
+        blur: Float[Array, " D"] | None = None,
+    ) -> Float[Array, "*batch K N"]:
+        """f, with the gaps integrated out, and averaged over the rounding of the other cells."""
+        squares, law = self.squares(x, group, gaps, blur)
+        logits = (self if blur is None else self.blurred(blur)).peak[..., None] - squares.sum(
+            -2
+        ) / 2
+        if self.group_peak is not None:
+            logits += self.group_peak[..., group]
+        return logits if law is None else logits + law.log_volume
+
+    def squares(
+        self, x: Array, group: Array = None, gaps: Array = None, blur: Array = None
+    ) -> tuple[Float[Array, "*batch K D N"], Gaps | None]:
+        """The squares of the whitened `residuals`."""
+        if gaps is None and self.group_centre is None:
+            return whitened_squares(x, self.centre, self.root), None
+        residuals, law = self.residuals(x, group, gaps, blur)
+        return (self.root.mT @ residuals) ** 2, law
+
+    def residuals(
+        self, x: Array, group: Array = None, gaps: Array = None, blur: Array = None
+    ) -> tuple[Float[Array, "*batch K D N"], Gaps | None]:
+        """x less its centre, with each gap at its conditional mean, and the law of the gaps."""
+        xp = namespace(x, self.centre)
+        residuals = (x if gaps is None else xp.nan_to_num(x)) - self.centres(group)
+        if gaps is None:
+            return residuals, None
+        residuals *= ~xp.isnan(x)
+        law = Gaps.of(gaps, self.precision, 0 if blur is None else xp.asarray(blur)[gaps])
+        slope = (self.precision @ residuals)[..., gaps, xp.arange(len(gaps))[:, None]]
+        return residuals - law.placed((law.covariance * slope[..., None, :]).sum(-1), len(x)), law
+
+    def centres(self, group: Int[Array, " N"] | None) -> Float[Array, "*batch K D #N"]:
+        own = 0 if self.group_centre is None else self.group_centre[..., group, :].mT
+        return self.centre[..., None] + own
+
+    @property
+    def precision(self) -> Float[Array, "*batch K D D"]:
+        return self.root @ self.root.mT
+
+    def tilt(self, origin: Array, groups: int) -> Float[Array, "*batch K G D+1"]:
+        """What each group adds to f, as coefficients of [1, x - origin_k]."""
+        xp = namespace(self.peak)
+        level = xp.zeros((*self.peak.shape, groups))
+        level += 0 if self.group_peak is None else self.group_peak
+        slope = xp.zeros((*level.shape, self.centre.shape[-1]))
+        if self.group_centre is not None:
+            slope = self.group_centre @ self.precision
+            midpoint = (self.centre - origin)[..., None, :] + self.group_centre / 2
+            level -= xp.einsum("...d,...d->...", slope, midpoint)
+        return xp.concatenate([level[..., None], slope], axis=-1)
 
     def shifted(self, shift: Float[Array, "*batch K"]) -> Quadratic:
-        return Quadratic(self.peak + shift, self.centre, self.root)
+        return replace(self, peak=self.peak + shift)
+
+    def shifted_by_group(self, shift: Float[Array, "*batch K G"]) -> Quadratic:
+        return replace(self, group_peak=shift + (0 if self.group_peak is None else self.group_peak))
 
     def blurred(self, variance: Float[Array, " D"]) -> Quadratic:
         """The mean of f over independent noise of this variance in each column of x."""

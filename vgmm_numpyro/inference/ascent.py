@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.inference.problem import Problem, State
+from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import map_arrays, stack, take
+from vgmm_numpyro.values import stack, take
 
 DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 1000
 # Gains per row below this are rounding, so no smaller `tol` could be met.
@@ -34,9 +34,7 @@ class Ascent:
     converged: bool
 
 
-def ascend(
-    problem: Problem, prior: GaussWishart, summary: Summary, tol: float, max_iter: int
-) -> Ascent:
+def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int) -> Ascent:
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
     enough, started = allowed_gain(tol, problem.rows.count), time.perf_counter()
     state = problem.step(prior, summary)
@@ -51,19 +49,18 @@ def ascend(
         slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
         settled = slowed and (due or not problem.learning.fields)
-        converged = settled and problem.remaining_gain(state) < enough
+        converged = settled and state.remaining_gain < enough
     return Ascent(state, trace, converged)
 
 
 def race(
-    problem: Problem, prior: GaussWishart, starts: list[Summary], bar: float, max_iter: int
+    problem: Problem, prior: Belief, starts: list[Summary], bar: float, max_iter: int
 ) -> State:
     """The best of several rough ascents, run as one batch.
 
     A start drops out once, at its current pace, it will pass neither the leader nor `bar`.
     """
     summary = stack(starts)
-    prior = map_arrays(lambda array: array[None].repeat(len(starts), axis=0), prior)
     state = problem.step(problem.settled(prior, summary), summary)
     best, leader = state, int(state.score.argmax())
     for _ in range(max_iter - 1):

@@ -6,17 +6,22 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial, reduce
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.inference.kernels import Block, Centred, Expanded, Kernel, Sums
-from vgmm_numpyro.inference.rows import Rows, add_sums
-from vgmm_numpyro.values import map_arrays, register_pytrees, take
+from vgmm_numpyro.families.quadratic import Quadratic
+from vgmm_numpyro.inference.kernels import Block, Kernel, Sums
+from vgmm_numpyro.inference.layout import Shelf, packed, shelves
+from vgmm_numpyro.inference.rows import Result, Rows, add_sums
+from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.values import map_arrays, register_pytrees, stack, take
 
 register_pytrees()
 
@@ -38,46 +43,83 @@ class CompiledRows(Rows):
         self._pool = pool
         super().__init__(source, dtype)
 
+    def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
+        if log_rho.peak.ndim == 1:
+            return super().sweep(log_rho)
+        # Members of a batch take turns, so that its size compiles nothing.
+        members = (self.sweep(take(log_rho, index)) for index in range(len(log_rho.peak)))
+        summaries, evidences = zip(*members, strict=True)
+        return stack(summaries), np.stack(evidences)
+
     def _load(self) -> None:
-        n_rows, columns = self.source.table.values.shape
-        n_blocks, block_rows = _chunk_shape(columns)
-        threads = min(_threads(), -(-n_rows // (4 * block_rows)))
-        chunks_each = -(-n_rows // (threads * n_blocks * block_rows))
+        n_blocks, block_rows = _chunk_shape(self.source.table.values.shape[1])
 
-        def stored(start: int, stop: int) -> tuple[Block, int]:
-            rows = self.source.part(slice(start, stop))
+        def stored(piece: Shelf) -> _Chunk:
+            whole = packed(self.source, piece, self.dtype, n_blocks * block_rows)
+            blocks = map_arrays(
+                lambda array: array.reshape(n_blocks, -1, *array.shape[1:]),
+                replace(whole, rows=None),
+            )
+            rows = whole.rows.reshape(-1, n_blocks, block_rows).swapaxes(0, 1)
             with _precise():
-                chunk = jax.device_put(_chunk(*rows, n_blocks, block_rows, self.dtype))
-            return chunk, -(int(start - stop) // block_rows)
+                blocks = jax.device_put(replace(blocks, rows=rows))
+            runs = (n_blocks, block_rows // piece.run_length)
+            return _Chunk(blocks, -(-piece.n_rows // block_rows), piece.group, runs)
 
-        edges = np.arange(threads * chunks_each + 1) * n_rows // (threads * chunks_each)
-        self._chunks = list(self._pool.map(stored, edges[:-1], edges[1:]))
+        pieces: list[Shelf] = []
+        for shelf in shelves(self.source.table, block_rows):
+            threads = min(_threads(), -(-shelf.n_rows // (4 * block_rows)))
+            chunks = threads * -(-shelf.n_rows // (threads * n_blocks * block_rows))
+            pieces += shelf.pieces(-(-len(shelf.rows) // chunks))
+        self._chunks = list(self._pool.map(stored, pieces))
 
-    def _sums(self, kernel: Kernel) -> Iterable[Sums]:
-        if _peaks(kernel).ndim > 1:  # Members of a batch take turns, so its size compiles nothing.
-            members = (self._sums(take(kernel, i)) for i in range(len(_peaks(kernel))))
-            each = [reduce(add_sums, parts) for parts in members]
-            return [Sums(*map(np.stack, zip(*each, strict=True)))]
-        padded, components = _padded(kernel)
+    def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
+        components = len(kernel.peaks)
+        slots = _padded_slots(components)
+        kernel = take(kernel, slots)
+        kernel.peaks[components:] = -np.inf
         with _precise():
-            padded = jax.device_put(padded)
+            kernel = jax.device_put(kernel)
+        tilt = None if tilt is None else tilt[slots].swapaxes(0, 1)
 
-        def run(stored: tuple[Block, int]) -> Sums:
+        def run(chunk: _Chunk) -> Result:
+            tilts = None
+            if tilt is not None:
+                tilts = np.zeros((*chunk.runs, *tilt.shape[1:]), tilt.dtype)
+                tilts.reshape(-1, *tilt.shape[1:])[: len(chunk.group)] = tilt[chunk.group]
             with _precise():
-                moments, entropy, evidence = jax.device_get(_sum_blocks(padded, *stored))
-            return Sums(moments[:components], entropy[:components], evidence)
+                sums, by_run = jax.device_get(_sum_blocks(kernel, chunk.blocks, tilts, chunk.used))
+            if by_run is not None:
+                by_run = by_run.reshape(-1, *tilt.shape[1:])[: len(chunk.group), :components]
+                by_run = by_run.swapaxes(0, 1)
+            kept = Sums(sums.moments[:components], sums.entropy[:components], sums.evidence)
+            return Result(kept, by_run, chunk.group)
 
         return self._pool.map(run, self._chunks)
 
 
+class _Chunk(NamedTuple):
+    blocks: Block
+    used: int
+    group: Array
+    runs: tuple[int, int]
+    """The number of blocks, and of runs in each."""
+
+
 @jax.jit
-def _sum_blocks(kernel: Kernel, chunk: Block, used: int) -> Sums:
-    shapes = jax.eval_shape(lambda: kernel(take(chunk, 0)))
+def _sum_blocks(kernel: Kernel, blocks: Block, tilts: Array, used: int) -> tuple[Sums, Array]:
+    """Each block's tilts are replaced by its sums by run, which have their shape."""
+
+    def step(index: Array, carried: tuple[Sums | None, Array]) -> tuple[Sums, Array]:
+        total, by_run = carried
+        tilt = None if tilts is None else tilts[index].swapaxes(0, 1)
+        sums, found = kernel(take(blocks, index), tilt)
+        by_run = None if tilts is None else by_run.at[index].set(found.swapaxes(0, 1))
+        return sums if total is None else add_sums(total, sums), by_run
+
+    shapes, _ = jax.eval_shape(lambda: step(0, (None, tilts)))
     zero = Sums(*(jnp.zeros(part.shape, jnp.float64) for part in shapes))
-    total: Sums = jax.lax.fori_loop(
-        0, used, lambda index, sums: add_sums(sums, kernel(take(chunk, index))), zero
-    )
-    return total
+    return jax.lax.fori_loop(0, used, step, (zero, tilts))
 
 
 @contextmanager
@@ -100,33 +142,7 @@ def _chunk_shape(columns: int) -> tuple[int, int]:
     return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
 
 
-def _chunk(z: np.ndarray, copies: np.ndarray, n_blocks: int, block_rows: int, dtype: str) -> Block:
-    columns, n_rows = z.shape
-    rows = np.zeros((columns + 1, n_blocks * block_rows), dtype)
-    rows[0], rows[1:, :n_rows] = 1, z
-    weight = np.zeros(n_blocks * block_rows, dtype)
-    weight[:n_rows] = copies
-    blocks = rows.reshape(columns + 1, n_blocks, block_rows).swapaxes(0, 1)
-    return Block(blocks, weight.reshape(n_blocks, block_rows))
-
-
-def _padded(kernel: Kernel) -> tuple[Kernel, int]:
-    """Round K up to 2, 4, 6, ... 16, 20, 24, 28, 32, 40, ..., with slots that win no row."""
-    components = len(_peaks(kernel))
+def _padded_slots(components: int) -> np.ndarray:
+    """Round K up to 2, 4, 6, ... 16, 20, 24, 28, 32, 40, ..., by repeating the last component."""
     extra = -components % max(2, 1 << max(components.bit_length() - 3, 0))
-    kernel = map_arrays(partial(_with_zeros, extra), kernel)
-    _peaks(kernel)[components:] = -np.inf
-    return kernel, components
-
-
-def _with_zeros(extra: int, array: np.ndarray) -> np.ndarray:
-    return np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
-
-
-def _peaks(kernel: Kernel) -> np.ndarray:
-    """A view of the constant term of each component's logit."""
-    match kernel:
-        case Expanded(coefficients):
-            return np.asarray(coefficients[..., 0])
-        case Centred(log_rho):
-            return np.asarray(log_rho.peak)
+    return np.minimum(np.arange(components + extra), components - 1)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.families.gaps import Gaps
 from vgmm_numpyro.families.linalg import stacked_product
 from vgmm_numpyro.families.quadratic import Quadratic
+from vgmm_numpyro.mixture.labels import allowed
 from vgmm_numpyro.values import value
 
 # The largest error in a logit, or relative error in a variance, that raw moments may cause.
@@ -29,10 +32,17 @@ def pair_indices(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @value
 class Block:
-    """Rows laid out as columns [1, x]. Padding has weight 0."""
+    """Rows laid out as columns [1, x]. Padding has weight 0, and gaps hold 0.
+
+    With groups or gaps, they come in U equal runs, each of one group and one pattern of gaps.
+    """
 
     rows: Float[Array, "D+1 B"]
     weight: Float[Array, " B"]
+    slots: Int[Array, "B 2"] = None
+    gaps: Int[Array, "U M"] = None
+    """Places in [1, x], padded with -1."""
+    gap_blur: Float[Array, "U M"] = None
 
     @cached_property
     def pairs(self) -> Float[Array, "P B"]:
@@ -50,55 +60,178 @@ class Sums(NamedTuple):
     """sum_n ln sum_k rho_nk: the rows' share of the ELBO."""
 
 
+class Kernel(ABC):
+    """ln rho as a quadratic form in y = [1, x - origin_k], and the sums of r y y^T."""
+
+    curvature: Float[Array, "*batch K D+1 D+1"]
+    """Minus the Hessian in y. Only gaps need it."""
+    _AXES: ClassVar[str]
+
+    def __call__(
+        self, block: Block, tilt: Float[Array, "*batch K U D+1"] = None
+    ) -> tuple[Sums, Float[Array, "*batch K U D+1"]]:
+        """`tilt` adds a linear term for each run, and asks for each run's sum of r y."""
+        y = self._lifted(block)
+        xp, logits = namespace(y), self._logits(block, y)
+        if block.gaps is not None:
+            law = Gaps.of(block.gaps, self.curvature, block.gap_blur)
+            picks = law.picks(len(block.rows))
+            slope = -self._along(self.curvature[..., block.gaps, :], y)
+            if tilt is not None:
+                slope += picks @ tilt[..., None]
+            fill = law.covariance @ slope
+            logits += (law.log_volume[..., None] + (fill * slope).sum(-2) / 2).reshape(logits.shape)
+        if tilt is not None:
+            logits += self._along(tilt[..., None, :], y).reshape(logits.shape)
+        if block.slots is not None:
+            logits = xp.where(allowed(block.slots, logits.shape[-2]), logits, -xp.inf)
+
+        shares, entropy, evidence = _assign(logits, block.weight)
+        moments, by_run = self._moments(block, y, shares), None
+        if tilt is not None:
+            by_run = self._against(shares.reshape(*tilt.shape[:-1], 1, -1), y)[..., 0, :]
+        if block.gaps is not None:
+            shares = shares.reshape(*fill.shape[:-2], 1, -1)
+            filled = shares * fill
+            doubt = law.covariance - block.gap_blur[..., None] * xp.eye(
+                fill.shape[-2], dtype=y.dtype
+            )
+            square = filled @ fill.mT + shares.sum(-1, keepdims=True) * doubt
+            half = self._against(filled, y) + square @ picks / 2
+            half = picks.reshape(-1, len(block.rows)).T @ _merged_runs(half)
+            moments += self._packed(half + half.mT)
+            if tilt is not None:
+                by_run += (filled.sum(-1)[..., None, :] @ picks)[..., 0, :]
+        return Sums(moments, entropy, evidence), by_run
+
+    def _along(self, forms: Float[Array, "*batch K U F D+1"], y: Array) -> Array:
+        """Each run's linear forms at its rows, (K, U, F, R)."""
+        runs = y.reshape(*y.shape[:-1], forms.shape[-3], -1)
+        return namespace(y).einsum(f"...kufa,{self._AXES}->...kufr", forms, runs)
+
+    def _against(self, factors: Float[Array, "*batch K U F R"], y: Array) -> Array:
+        """Each run's sums of its rows times these factors, (K, U, F, D+1)."""
+        runs = y.reshape(*y.shape[:-1], factors.shape[-3], -1)
+        return namespace(y).einsum(f"...kufr,{self._AXES}->...kufa", factors, runs)
+
+    @property
+    @abstractmethod
+    def origin(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def peaks(self) -> Float[Array, "*batch K"]:
+        """A view of the constant term of each logit."""
+
+    @abstractmethod
+    def unpacked(self, moments: Array) -> Float[Array, "*batch K D+1 D+1"]: ...
+
+    @abstractmethod
+    def _packed(self, matrices: Float[Array, "*batch K D+1 D+1"]) -> Array: ...
+
+    @abstractmethod
+    def _lifted(self, block: Block) -> Array:
+        """y, with 0 in the gaps."""
+
+    @abstractmethod
+    def _logits(self, block: Block, y: Array) -> Float[Array, "*batch K B"]: ...
+
+    @abstractmethod
+    def _moments(self, block: Block, y: Array, shares: Array) -> Array: ...
+
+
 @value
-class Expanded:
+class Expanded(Kernel):
     """Linear in the products of pairs of columns, so logits and moments are a product each."""
 
     coefficients: Float[Array, "*batch K P"]
+    curvature: Float[Array, "*batch K D+1 D+1"] = None
+    _AXES = "aur"
 
     @staticmethod
-    def of(log_rho: Quadratic) -> Expanded:
+    def of(log_rho: Quadratic, gaps: bool = False) -> Expanded:
         lifted = np.concatenate([-log_rho.centre[..., None, :] @ log_rho.root, log_rho.root], -2)
         first, second, _ = pair_indices(lifted.shape[-2])
-        halves = np.where(first == second, -0.5, -1.0)
-        coefficients = (lifted @ lifted.mT)[..., first, second] * halves
+        curvature = lifted @ lifted.mT
+        coefficients = curvature[..., first, second] * np.where(first == second, -0.5, -1.0)
         coefficients[..., 0] += log_rho.peak
-        return Expanded(coefficients)
+        return Expanded(coefficients, curvature if gaps else None)
 
-    def __call__(self, block: Block) -> Sums:
-        logits = stacked_product(self.coefficients, block.pairs)
-        shares, entropy, evidence = _assign(logits, block.weight)
-        return Sums(stacked_product(shares, block.pairs.T), entropy, evidence)
+    @property
+    def origin(self) -> Array:
+        return 0.0
 
-    def unpack(self, moments: np.ndarray) -> tuple[np.ndarray, Array]:
-        """The moments as (D+1, D+1) matrices, and the points that they are taken about."""
-        return moments[..., pair_indices(math.isqrt(2 * moments.shape[-1]))[2]], 0.0
+    @property
+    def peaks(self) -> Array:
+        return self.coefficients[..., 0]
+
+    def unpacked(self, moments: Array) -> Array:
+        return moments[..., pair_indices(math.isqrt(2 * moments.shape[-1]))[2]]
+
+    def _packed(self, matrices: Array) -> Array:
+        return matrices[..., *pair_indices(matrices.shape[-1])[:2]]
+
+    def _lifted(self, block: Block) -> Array:
+        return block.rows
+
+    def _logits(self, block: Block, y: Array) -> Array:
+        return stacked_product(self.coefficients, block.pairs)
+
+    def _moments(self, block: Block, y: Array, shares: Array) -> Array:
+        return stacked_product(shares, block.pairs.T)
 
 
 @value
-class Centred:
+class Centred(Kernel):
     """Subtracts each component's centre first: accurate far from the origin, and lean if wide."""
 
     log_rho: Quadratic
+    curvature: Float[Array, "*batch K D+1 D+1"] = None
+    _AXES = "...kaur"
 
-    def __call__(self, block: Block) -> Sums:
-        shares, entropy, evidence = _assign(self.log_rho(block.rows[1:]), block.weight)
-        return Sums(moments_about(self.log_rho.centre, block.rows, shares), entropy, evidence)
+    @staticmethod
+    def of(log_rho: Quadratic, gaps: bool = False) -> Centred:
+        border = [(0, 0)] * log_rho.peak.ndim + [(1, 0)] * 2
+        shared = Quadratic(log_rho.peak, log_rho.centre, log_rho.root)
+        return Centred(shared, np.pad(log_rho.precision, border) if gaps else None)
 
-    def unpack(self, moments: np.ndarray) -> tuple[np.ndarray, Array]:
-        return moments, self.log_rho.centre
+    @property
+    def origin(self) -> Array:
+        return self.log_rho.centre
+
+    @property
+    def peaks(self) -> Array:
+        return self.log_rho.peak
+
+    def unpacked(self, moments: Array) -> Array:
+        return moments
+
+    def _packed(self, matrices: Array) -> Array:
+        return matrices
+
+    def _lifted(self, block: Block) -> Array:
+        y = about(self.origin, block.rows)
+        if block.gaps is not None:
+            seen = (block.gaps[..., None] != np.arange(len(block.rows))).all(-2)
+            y *= seen.T.repeat(y.shape[-1] // len(seen), axis=1)
+        return y
+
+    def _logits(self, block: Block, y: Array) -> Array:
+        white = self.log_rho.root.mT @ y[..., 1:, :]
+        white *= white
+        return self.peaks[..., None] - white.sum(-2) / 2
+
+    def _moments(self, block: Block, y: Array, shares: Array) -> Array:
+        return second_moments(y, shares)
 
 
-Kernel = Expanded | Centred
-
-
-def choose_kernel(log_rho: Quadratic, dtype: str, widest_expansion: int) -> Kernel:
+def choose_kernel(log_rho: Quadratic, dtype: str, widest_expansion: int, gaps: bool) -> Kernel:
     """The quicker kernel, unless raw moments would cancel."""
     # Expanding halves the work for each component, at a cost that all of them share.
     expansion_pays = log_rho.centre.shape[-1] <= min(widest_expansion, 16 * log_rho.peak.size)
     if expansion_pays and expansion_error(log_rho, dtype) < ACCURACY[dtype]:
-        return Expanded.of(log_rho)
-    return Centred(log_rho)
+        return Expanded.of(log_rho, gaps)
+    return Centred.of(log_rho, gaps)
 
 
 def expansion_error(log_rho: Quadratic, dtype: str, reach: Array = None) -> float:
@@ -111,15 +244,19 @@ def expansion_error(log_rho: Quadratic, dtype: str, reach: Array = None) -> floa
     return float(np.finfo(dtype).eps) * float(squares.sum(-1).max())
 
 
-def moments_about(
-    origin: Float[Array, "*batch K D"],
-    rows: Float[Array, "D+1 B"],
-    shares: Float[Array, "*batch K B"],
-) -> Float[Array, "*batch K D+1 D+1"]:
+def about(origin: Float[Array, "*batch K D"], rows: Float[Array, "D+1 B"]) -> Array:
+    """[1, x - origin_k] for each component, (K, D+1, B)."""
     xp = namespace(rows)
-    centred = rows - xp.concatenate([xp.zeros_like(origin[..., :1]), origin], axis=-1)[..., None]
-    centred *= xp.sqrt(shares)[..., None, :]
-    return centred @ centred.mT
+    return rows - xp.concatenate([xp.zeros_like(origin[..., :1]), origin], axis=-1)[..., None]
+
+
+def second_moments(y: Float[Array, "*batch K D+1 B"], shares: Array) -> Array:
+    rooted = y * namespace(y).sqrt(shares)[..., None, :]
+    return rooted @ rooted.mT
+
+
+def _merged_runs(array: Float[Array, "*batch K U M A"]) -> Float[Array, "*batch K U*M A"]:
+    return array.reshape(*array.shape[:-3], -1, array.shape[-1])
 
 
 def _assign(logits: Float[Array, "*batch K B"], weight: Array) -> tuple[Array, Array, Array]:

@@ -16,9 +16,11 @@ from jaxtyping import Float
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import diagonal, lower_inverse, safe_cholesky
+from vgmm_numpyro.inference.learned_pooling import Pooling
+from vgmm_numpyro.inference.newton import uphill_step
+from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
 
-_PROBE, _LONGEST_STEP = 0.05, 1.5
 _MOST_SPARE_DOF = 1e7
 # A larger beta_0 would expect the means to be so close that small nested components cost nothing.
 MOST_MEAN_PRECISION = 0.1
@@ -29,26 +31,26 @@ class Learning:
     """Works in scaled units."""
 
     fields: frozenset[str]
-    """Those of "mean_precision", "dof" and "scale" that are learned."""
+    """The fields of the prior that are learned."""
     correlations: bool
     """Whether a learned scale has off-diagonal entries."""
+    pooling: Pooling
 
-    def improved(
-        self, prior: GaussWishart, summary: Summary, posterior: GaussWishart
-    ) -> GaussWishart:
+    def improved(self, belief: Belief, summary: Summary, posterior: Belief) -> Belief:
         """A prior with no lower objective. `posterior` is the one that made `summary`."""
+        prior = belief.components
         if "mean_precision" in self.fields:
-            prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior))
-        if not self.fields & {"scale", "dof"}:
-            return prior
-        added = prior.increments(summary.count, summary.mean, summary.scatter)
-        if "scale" in self.fields:
-            prior = replace(prior, scale=_better_scale(prior, *added, self.correlations))
-        if "dof" in self.fields:
-            prior = self._with_better_dof(prior, *added)
-        return prior
+            prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior.components))
+        if self.fields & {"scale", "dof"}:
+            added = prior.increments(belief.moments(summary))
+            if "scale" in self.fields:
+                prior = replace(prior, scale=_better_scale(prior, *added, self.correlations))
+            if "dof" in self.fields:
+                prior = self._with_better_dof(prior, *added)
+        return replace(belief, components=prior)
 
-    def log_hyperprior(self, prior: GaussWishart) -> Float[Array, "*batch"]:
+    def log_hyperprior(self, belief: Belief, summary: Summary) -> Float[Array, "*batch"]:
+        prior = belief.components
         total = np.zeros(prior.dof.shape)
         if "mean_precision" in self.fields:
             total += (np.log(prior.mean_precision) - prior.mean_precision) / 2
@@ -63,7 +65,7 @@ class Learning:
             # D rows' worth of evidence for no correlation, lest C fit the noise in D^2 entries.
             partial = prior.log_det_scale - np.log(diagonal(prior.scale)).sum(-1)
             total += prior.columns / 2 * partial
-        return total[..., 0]
+        return total[..., 0] + self.pooling.log_hyperprior(belief, summary)
 
     def cost_of_scale(self, prior: GaussWishart, summary: Summary) -> float:
         """Laplace's charge for having learned W_0, whose size depends on the type of covariance."""
@@ -85,18 +87,8 @@ class Learning:
         def objective(step: Array) -> Array:
             return prior.wishart_evidence(count, scatter, *moved(step))[..., None] - step
 
-        probes = _PROBE * np.array([-1, 0, 1]).reshape(3, *[1] * spare.ndim)
-        below, here, above = objective(probes)
-        slope, curvature = (above - below) / (2 * _PROBE), (2 * here - above - below) / _PROBE**2
         limits = np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare)
-        step = np.clip(slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9), *limits)
-        here -= 1e-14 * prior.columns * (np.abs(here) + 100 * prior.dof)  # Allow for rounding.
-        for shrink in (0.25, 0.0):  # Back off once, and then stay put.
-            fell = objective(step) < here
-            if not fell.any():
-                break
-            step = np.where(fell, step * shrink, step)
-        dof, stretch = moved(step)
+        dof, stretch = moved(uphill_step(objective, *limits, 100 * prior.columns * prior.dof))
         return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
 
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln
 
+from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.families.gaps import gaps_in
+from vgmm_numpyro.families.gauss_wishart import Moments
 from vgmm_numpyro.inference.cuts import best_cuts
 from vgmm_numpyro.inference.problem import State
-from vgmm_numpyro.inference.starts import summarise
+from vgmm_numpyro.inference.summarising import summarise
 from vgmm_numpyro.mixture.summary import Summary, active
 from vgmm_numpyro.values import concatenate, map_arrays, stack, take
 
@@ -50,38 +53,67 @@ def compatible(moves: Iterable[Move]) -> list[Move]:
     return chosen
 
 
-def splits(state: State, sample: Source) -> list[Move]:
+def splits(state: State, sample: Source, rng: np.random.Generator) -> list[Move]:
     """Ways to divide a component, judged on `sample`, the most promising first."""
-    z, weight = sample.part(slice(None))
-    posterior, summary = state.posterior.components, state.summary
-    labels = state.posterior.log_rho().blurred(sample.blur)(z).argmax(0)
-    owners, halves = [], []
+    (z, weight), group = sample.part(slice(None)), sample.table.group
+    log_rho, summary = state.posterior.log_rho(), state.summary
+    labels = sample.logits(log_rho, slice(None)).argmax(0)
+    found: list[list[Move]] = [[], []]
     for k in active(summary.count):
-        rows, mass = z[:, labels == k], weight[labels == k]
-        if len(mass) < 2:
+        if (own := labels == k).sum() < 2:
             continue
+        rows, mass, part = z[:, own], weight[own], take(log_rho, [k])
+        owners = None if group is None else group[own]
+        if (gaps := gaps_in(rows)) is not None:
+            residuals, law = part.residuals(rows, owners, gaps)
+            assert law is not None
+            rows = (part.centres(owners) + residuals + law.noise(rng, len(z), 1)[0])[0]
         mass = mass * (summary.count[k] / mass.sum())
-        roots = posterior.precision_root[k], state.prior.precision_root[0]
-        offsets = rows - (rows @ mass / mass.sum())[:, None]
-        for cut in best_cuts(offsets, mass, *roots, sample.blur):
-            owners.append(int(k))
-            halves.append(summarise(rows, mass, np.stack([cut, ~cut]) * 1.0).blurred(sample.blur))
-    if not owners:
+        found[0] += _cuts(state, k, rows, mass, sample.blur, None)
+        if part.group_centre is not None:  # The groups' shifts may hide a gap, or be one.
+            shifts = part.group_centre[0]
+            found[1] += _cuts(state, k, rows - shifts[owners].T, mass, sample.blur, shifts)
+    return _by_turns(*map(_ranked, found))
+
+
+def _cuts(state: State, k: int, rows: Array, mass: Array, blur: Array, shifts: Array) -> list[Move]:
+    """Splits of component k. `shifts` is what was taken from each group's rows."""
+    roots = state.posterior.components.precision_root[k], state.prior.components.precision_root[0]
+    cuts = best_cuts(rows - (rows @ mass / mass.sum())[:, None], mass, *roots, blur)
+    if not cuts:
         return []
+    halves = [summarise(rows, mass, np.stack([cut, ~cut]) * 1.0).blurred(blur) for cut in cuts]
     parts = stack(halves)
     whole = take(parts, np.s_[:, 0]).merged(take(parts, np.s_[:, 1]))
-    promise = _worth(state, parts).sum(-1) - _worth(state, whole)
-    return _ranked(map(Move, (frozenset([k]) for k in owners), halves, promise))
+    promises = _worth(state, parts).sum(-1) - _worth(state, whole)
+    if state.summary.group_count is not None:
+        halves = [_spread_over(state.summary.group_count[k], each, shifts) for each in halves]
+    return [Move(frozenset([int(k)]), *pair) for pair in zip(halves, promises, strict=True)]
+
+
+def _spread_over(sizes: Array, halves: Summary, shifts: Array) -> Summary:
+    """Guess that each group has the halves in the same proportions, and moves both alike."""
+    shares = sizes / sizes.sum()
+    shifts = np.zeros((len(sizes), halves.mean.shape[-1])) if shifts is None else shifts
+    gaps = shifts - shares @ shifts
+    return replace(
+        halves,
+        mean=halves.mean + shares @ shifts,
+        scatter=halves.scatter + halves.count[:, None, None] * (gaps.T * shares @ gaps),
+        group_count=halves.count[:, None] * shares,
+        group_mean=halves.mean[:, None] + shifts,
+    )
 
 
 def importance(state: State, source: Source) -> np.ndarray:
     """How much to favour each row in a sample for `splits`: the badly explained, and the rare."""
     log_rho, columns, parts = state.posterior.log_rho(), len(source.blur), []
-    rarity = state.counts.mean() / np.maximum(state.counts, 1)
+    rarity = state.basis.count.mean() / np.maximum(state.basis.count, 1)
     for index in row_slices(len(source.table.values), state.summary.mean.size):
-        logits = log_rho(source.part(index)[0])
-        labels = logits.argmax(0)
-        squares = 2 * (log_rho.peak[labels] - logits.max(0))
+        z, group = source.part(index)[0], source.table.picked(index).group
+        squares = log_rho.squares(z, group, gaps_in(z))[0].sum(-2)
+        labels = (log_rho.peak[:, None] - squares / 2).argmax(0)
+        squares = squares[labels, np.arange(len(labels))]
         surprise = np.clip((squares - columns) / (2 * columns) ** 0.5, 0, _MOST_SURPRISE)
         parts.append(1 + rarity[labels] + surprise**2)
     return np.concatenate(parts)
@@ -92,8 +124,7 @@ def removals(state: State) -> list[Move]:
     alive = active(state.summary.count)
     if len(alive) < 2:
         return []
-    turns = itertools.zip_longest(_merges(state, alive), _deletes(state.summary, alive))
-    return [move for turn in turns for move in turn if move]
+    return _by_turns(_merges(state, alive), _deletes(state.summary, alive))
 
 
 def _merges(state: State, alive: np.ndarray) -> list[Move]:
@@ -119,10 +150,14 @@ def _deletes(summary: Summary, alive: np.ndarray) -> list[Move]:
 
 def _worth(state: State, summary: Summary) -> np.ndarray:
     """What each component adds to the score, roughly, whatever the others are."""
-    alone = map_arrays(lambda array: np.expand_dims(array, summary.count.ndim), summary)
-    evidence = state.prior.log_evidence(alone.count, alone.mean, alone.scatter)
-    return evidence + gammaln(summary.count + 1) - np.log1p(state.counts.sum())
+    alone = Moments(*(np.expand_dims(array, summary.count.ndim) for array in summary.moments))
+    evidence = state.prior.components.log_evidence(alone)
+    return evidence + gammaln(summary.count + 1) - np.log1p(state.basis.count.sum())
 
 
 def _ranked(moves: Iterable[Move]) -> list[Move]:
     return sorted(moves, key=lambda move: -round(move.promise, 6))
+
+
+def _by_turns(*rankings: list[Move]) -> list[Move]:
+    return [move for turn in itertools.zip_longest(*rankings) for move in turn if move]

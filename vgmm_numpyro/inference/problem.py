@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.families.group_weights import GroupWeights
 from vgmm_numpyro.inference.learned_prior import Learning
-from vgmm_numpyro.inference.ordering import in_best_order
+from vgmm_numpyro.inference.ordering import best_order, reordered
 from vgmm_numpyro.inference.progress import Tick
 from vgmm_numpyro.inference.rows import Rows
 from vgmm_numpyro.mixture.belief import Belief, Weights
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import value
+from vgmm_numpyro.values import copies, value
 
 _SETTLING_STEPS = 3
 
 
 @value
 class State:
-    prior: GaussWishart
+    prior: Belief
+    basis: Summary
+    """The summary that made `posterior`."""
     posterior: Belief
-    counts: Float[Array, "*batch K"]
-    """The N_k that made `posterior`."""
     summary: Summary
     """The rows as `posterior` assigns them, which the next update starts from."""
     elbo: Float[Array, "*batch"]
@@ -36,7 +36,18 @@ class State:
 
     @property
     def size(self) -> int:
-        return int(self.counts.shape[-1])
+        return int(self.basis.count.shape[-1])
+
+    @property
+    def remaining_gain(self) -> float:
+        """What the next update is sure to add: KL(q | q+)."""
+        return float(self.posterior.kl(self.prior.updated(self.summary)))
+
+
+def bound(rows: Rows, prior: Belief, posterior: Belief) -> tuple[Summary, Float[Array, "*batch"]]:
+    """The rows as `posterior` assigns them, and its ELBO."""
+    summary, evidence = rows.sweep(posterior.log_rho())
+    return summary, evidence - posterior.kl(prior)
 
 
 @dataclass(frozen=True)
@@ -49,44 +60,75 @@ class Problem:
     tick: Tick
     component_cost: float = math.log(2)
     """Minus the log prior probability of one more component."""
+    _weights: dict[int, Weights] = field(default_factory=dict)
 
-    def weights(self, size: int) -> Weights:
-        return replace(self.prior, concentration=np.full(size, self.prior.concentration)).weights()
+    def first_prior(self, size: int) -> Belief:
+        return self.prior.sized(size).belief()
 
-    def step(self, prior: GaussWishart, summary: Summary) -> State:
+    def step(self, prior: Belief, summary: Summary) -> State:
         """Update, and pass over the rows."""
-        weights = self.weights(summary.count.shape[-1])
         if self.relabel:
-            summary = in_best_order(summary, weights)
-        return self.assessed(prior, Belief(weights, prior).updated(summary), summary.count)
+            prior, summary = self.in_best_order(prior, summary)
+        return self.assessed(prior, prior.updated(summary), summary)
 
-    def assessed(self, prior: GaussWishart, posterior: Belief, counts: Array = None) -> State:
-        """The exact bound of any posterior. Without `counts`, it gets those of the pass."""
-        size = posterior.components.mean.shape[-2]
-        summary, evidence = self.rows.sweep(posterior.log_rho())
-        elbo = evidence - posterior.kl(Belief(self.weights(size), prior))
-        score = elbo + self.learning.log_hyperprior(prior) + self._size_terms(size)
+    def assessed(self, prior: Belief, posterior: Belief, basis: Summary | None = None) -> State:
+        """The exact bound of any posterior. Without a `basis`, it gets the pass's summary."""
+        summary, elbo = bound(self.rows, prior, posterior)
+        size = summary.count.shape[-1]
+        score = elbo + self.learning.log_hyperprior(prior, summary) + self._size_terms(size)
         self.tick(f"K = {size}")
-        counts = summary.count if counts is None else counts
-        return State(prior, posterior, counts, summary, elbo, score)
+        return State(prior, basis or summary, posterior, summary, elbo, score)
 
     def advanced(self, state: State, learn: bool = True) -> State:
-        prior, last = state.prior, state.posterior.components
-        return self.step(
-            self.learning.improved(prior, state.summary, last) if learn else prior, state.summary
-        )
+        prior, summary = state.prior, state.summary
+        if learn:
+            prior = self.learning.improved(prior, summary, state.posterior)
+            prior = self.learning.pooling.improved(prior, summary)
+        return self.step(prior, summary)
 
-    def settled(self, prior: GaussWishart, summary: Summary) -> GaussWishart:
-        """Adapt the prior to a new summary, before a stale one can blur its components."""
+    def settled(self, prior: Belief, summary: Summary) -> Belief:
+        """Adapt the prior to new summaries, before a stale one can blur their components.
+
+        They may only guess at their groups, so gamma and kappa wait for a pass.
+        """
+        prior = self._resized(prior, summary)
         for _ in range(_SETTLING_STEPS):
-            posterior = prior.updated(summary.count, summary.mean, summary.scatter)
-            prior = self.learning.improved(prior, summary, posterior)
+            prior = self.learning.improved(prior, summary, prior.updated(summary))
+            prior = self.learning.pooling.with_better_base(prior, summary)
         return prior
 
-    def remaining_gain(self, state: State) -> float:
-        """What the next update is sure to add: KL(q | q+)."""
-        prior = Belief(self.weights(state.size), state.prior)
-        return float(state.posterior.kl(prior.updated(state.summary)))
+    def in_best_order(self, prior: Belief, summary: Summary) -> tuple[Belief, Summary]:
+        follows = "group_base" in self.learning.fields  # A learned base moves with its components.
+        order = best_order(summary, self._given_weights(summary.count.shape[-1]), follows)
+        if order is None:
+            return prior, summary
+        if follows:
+            alpha = np.take_along_axis(prior.weights.concentration, order[..., None, :], -1)
+            prior = replace(prior, weights=GroupWeights(alpha))
+        return prior, reordered(summary, order)
+
+    def _resized(self, prior: Belief, summary: Summary) -> Belief:
+        """One prior, made ready for the K of a summary or of a batch of them."""
+        *batch, size = summary.count.shape
+        weights = self._given_weights(size)
+        if isinstance(weights, GroupWeights) and self.learning.fields & {
+            "group_base",
+            "group_concentration",
+        }:
+            weights = GroupWeights(prior.weights.concentration.sum() * weights.mean)
+        prior = replace(prior, weights=weights)
+        prior = copies(prior, batch[0]) if batch else prior
+        if "group_base" not in self.learning.fields:
+            return prior
+        shares = (summary.count + 1) / (summary.count + 1).sum(-1, keepdims=True)
+        return replace(
+            prior, weights=GroupWeights(weights.concentration.sum() * shares[..., None, :])
+        )
+
+    def _given_weights(self, size: int) -> Weights:
+        if size not in self._weights:
+            self._weights[size] = self.prior.sized(size).weights()
+        return self._weights[size]
 
     def _size_terms(self, size: int) -> float:
         """The prior on K, and the K! labellings of exchangeable components."""

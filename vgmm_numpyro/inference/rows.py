@@ -5,25 +5,29 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference.kernels import (
-    ACCURACY,
-    Block,
-    Kernel,
-    Sums,
-    choose_kernel,
-    expansion_error,
-)
+from vgmm_numpyro.inference.kernels import ACCURACY, Kernel, Sums, choose_kernel, expansion_error
+from vgmm_numpyro.inference.layout import packed, shelves
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
 
 _BLOCK_ROWS = 1024
+
+
+class Result(NamedTuple):
+    """What the kernel found in some of the rows."""
+
+    sums: Sums
+    by_run: Float[Array, "*batch K U D+1"]
+    group: Int[Array, " U"]
 
 
 class Rows(ABC):
@@ -37,13 +41,19 @@ class Rows(ABC):
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         """Share each row among the components by the softmax of `log_rho`."""
-        blur = self.source.blur
-        kernel = choose_kernel(log_rho.blurred(blur), self.dtype, self.widest_expansion)
+        blur, table = self.source.blur, self.source.table
+        kernel = choose_kernel(
+            log_rho.blurred(blur), self.dtype, self.widest_expansion, table.has_gaps
+        )
         if self.dtype != "float64":
             kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
-        sums = reduce(add_sums, self._sums(kernel))
+        tilt = by_group = None
+        if table.group is not None:
+            tilt = log_rho.tilt(kernel.origin, table.n_groups).astype(self.dtype, copy=False)
+            by_group = np.zeros(tilt.shape)
+        sums = reduce(add_sums, (_filed(each, by_group) for each in self._results(kernel, tilt)))
         moments, entropy, evidence = (np.asarray(part, np.float64) for part in sums)
-        summary = Summary.from_moments(*kernel.unpack(moments), entropy)
+        summary = Summary.from_moments(kernel.unpacked(moments), kernel.origin, entropy, by_group)
         if self.dtype != "float64" and not _accurate(log_rho, summary, self.dtype):
             self.dtype = "float64"
             self._load()
@@ -55,8 +65,8 @@ class Rows(ABC):
         """Lay out the source's rows in the current dtype."""
 
     @abstractmethod
-    def _sums(self, kernel: Kernel) -> Iterable[Sums]:
-        """The kernel's sums over disjoint parts of the rows, in a fixed order."""
+    def _results(self, kernel: Kernel, tilt: Float[Array, "*batch K G D+1"]) -> Iterable[Result]:
+        """The kernel's results on disjoint parts of the rows, in a fixed order."""
 
 
 class EagerRows(Rows):
@@ -65,14 +75,28 @@ class EagerRows(Rows):
     widest_expansion = 40  # The blocks keep their pairs from pass to pass.
 
     def _load(self) -> None:
-        z, weight = self.source.part(slice(None))
-        rows, weight = with_ones(z).astype(self.dtype), weight.astype(self.dtype)
-        starts = range(0, z.shape[1], _BLOCK_ROWS)
-        parts = (slice(start, start + _BLOCK_ROWS) for start in starts)
-        self._blocks = [Block(rows[:, part], weight[part]) for part in parts]
+        self._blocks = [
+            (packed(self.source, piece, self.dtype), piece.group)
+            for shelf in shelves(self.source.table, _BLOCK_ROWS)
+            for piece in shelf.pieces(_BLOCK_ROWS // shelf.run_length)
+        ]
 
-    def _sums(self, kernel: Kernel) -> Iterable[Sums]:
-        return map(kernel, self._blocks)
+    def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
+        for block, group in self._blocks:
+            yield Result(*kernel(block, None if tilt is None else tilt[..., group, :]), group)
+
+
+def _filed(result: Result, by_group: Array) -> Sums:
+    """Add the runs' sums to their groups', and return the rest."""
+    if by_group is not None:
+        add_by_group(by_group, result.by_run, result.group)
+    return result.sums
+
+
+def add_by_group(totals: Array, terms: Float[Array, "... U A"], group: Int[Array, " U"]) -> None:
+    """`group` is in rising order."""
+    firsts = np.flatnonzero(np.diff(group, prepend=-1))
+    totals[..., group[firsts], :] += np.add.reduceat(terms, firsts, axis=-2, dtype=np.float64)
 
 
 def _accurate(log_rho: Quadratic, summary: Summary, dtype: str) -> bool:
@@ -85,7 +109,3 @@ def _accurate(log_rho: Quadratic, summary: Summary, dtype: str) -> bool:
 def add_sums(first: Sums, second: Sums) -> Sums:
     """Add in float64, whatever the blocks were computed in."""
     return Sums(*(a.astype(np.float64) + b for a, b in zip(first, second, strict=True)))
-
-
-def with_ones(z: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.ones_like(z[:1]), z])

@@ -10,14 +10,15 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.replication import replication
-from vgmm_numpyro.data.sampling import sampled
-from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.data.sampling import sampled, some_groups
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference import moves
 from vgmm_numpyro.inference.ascent import RACE_TOL, race
 from vgmm_numpyro.inference.moves import Move
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.starts import k_means_start, sample_size
+from vgmm_numpyro.inference.starts import k_means_start, sample_size, views
+from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary, active
 
 RACE_ITERATIONS = 40
@@ -40,24 +41,22 @@ def charged_for_repeats(problem: Problem) -> Problem:
 
 def search(
     problem: Problem, slots: int | None, seed: int, race_iterations: int, moving: bool
-) -> tuple[GaussWishart, Summary, dict[int, float]]:
+) -> tuple[Belief, Summary, dict[int, float]]:
     """Where the final ascent should start, and the best score seen at each K.
 
     Many rows are searched on a sample first. If `moving`, moves then go on with all of them.
     """
-    source, size = problem.rows.source, sample_size(slots or 1, problem.rows.source)
     whole = _Search(problem, slots, np.random.default_rng(seed), race_iterations)
-    sample = sampled(source.table, size, whole.rng)
-    if sample is source.table:
+    source = problem.rows.source
+    if slots and problem.prior.classes:
+        return whole.from_labels(slots, moving)
+    if source.table.size <= sample_size(slots or 1, source):
         state = whole.from_starts(moving)
         return state.prior, state.summary, whole.scores
-    # At full weight, each sampled row would look like a cluster of identical rows.
-    copies = max(sample.count / size, 1)
-    rows = EagerRows(replace(source, table=sample.scaled(1 / copies)))
-    state = replace(whole, problem=replace(problem, rows=rows), scores={}).from_starts(moving)
+    prior, summary = whole.on_a_sample(source, moving)
     if not moving:
-        return state.prior, state.summary.scaled(copies), {}
-    state = whole.climbed(whole.raced(state.prior, [state.summary.scaled(copies)]))
+        return prior, summary, {}
+    state = whole.climbed(whole.raced(prior, [summary]))
     return state.prior, state.summary, whole.scores
 
 
@@ -70,6 +69,35 @@ class _Search:
     rng: np.random.Generator
     race_iterations: int
     scores: dict[int, float] = field(default_factory=dict)
+
+    def on_a_sample(self, source: Source, moving: bool) -> tuple[Belief, Summary]:
+        """What a search of some rows finds, as a start for all of them."""
+        size = sample_size(self.slots or 1, source)
+        table, groups = some_groups(source.table, size, self.rng)
+        sample = sampled(table, size, self.rng)
+        # At full weight, each sampled row would look like a cluster of identical rows.
+        copies = max(sample.count / size, 1)
+        rows = EagerRows(replace(source, table=sample.scaled(1 / copies)))
+        part = replace(self, problem=replace(self.problem, rows=rows), scores={})
+        state = part.from_starts(moving)
+        if table.group is None:
+            return state.prior, state.summary.scaled(copies)
+        # More copies would make the sample's chance differences between groups look real.
+        return state.prior, state.summary.among_groups(groups, source.table.n_groups)
+
+    def from_labels(self, size: int, moving: bool) -> tuple[Belief, Summary, dict[int, float]]:
+        """Race starts from the labelled rows against what the rows show without their labels."""
+        from vgmm_numpyro.inference import labelled  # SciPy's optimisers are slow to import.
+
+        source, classes = self.problem.rows.source, self.problem.prior.classes
+        taken = sum(name is not None for name in classes)
+        restarts = self._rivals(size, fewest=1) if size > len(set(classes) - {None}) else 1
+        starts = [labelled.from_labels(source, size, taken, self.rng) for _ in range(restarts)]
+        if moving and np.any(source.table.slots[:, 1] > size):  # type: ignore[index]
+            free = replace(self, problem=replace(self.problem, relabel=True))
+            starts.append(labelled.matched(source, *free.on_a_sample(source.unlabelled(), moving)))
+        state = self.raced(self.problem.first_prior(size), starts)
+        return state.prior, state.summary, {}
 
     def from_starts(self, moving: bool) -> State:
         if self.slots is not None:
@@ -108,7 +136,7 @@ class _Search:
                 untried = untried[1:]
         return state
 
-    def raced(self, prior: GaussWishart, starts: list[Summary], bar: float = -np.inf) -> State:
+    def raced(self, prior: Belief, starts: list[Summary], bar: float = -np.inf) -> State:
         state = race(self.problem, prior, starts, bar, self.race_iterations)
         if self.slots is None and len(active(state.summary.count)) < state.size:
             trimmed = self.raced(state.prior, [moves.applied(state.summary, [], None)], bar)
@@ -151,22 +179,24 @@ class _Search:
         return self.raced(state.prior, starts, float(state.score)) if starts else state
 
     def _splits(self, state: State) -> list[Move]:
-        source, size = (
-            self.problem.rows.source,
-            2 * sample_size(state.size, self.problem.rows.source),
-        )
+        source = self.problem.rows.source
+        size = 2 * sample_size(state.size, source)
         if source.table.size <= size:
-            return moves.splits(state, source)
+            return moves.splits(state, source, self.rng)
         table = sampled(source.table, size, self.rng, moves.importance(state, source))
         # A sampled row stands for many, so the noise that a cut fits is magnified as many times.
         luck = source.table.size / size * (len(source.blur) + 3)
-        found = moves.splits(state, replace(source, table=table))
+        found = moves.splits(state, replace(source, table=table), self.rng)
         return [replace(move, promise=move.promise - luck) for move in found]
 
     def _k_means(self, size: int, restarts: int = 1, bar: float = -np.inf) -> State:
-        rows = self.problem.rows
-        starts = [k_means_start(rows, size, self.rng) for _ in range(restarts if size > 1 else 1)]
-        return self.raced(self.problem.prior.components(), starts, bar)
+        source = self.problem.rows.source
+        each = views(source, "means" in self.problem.prior.vary)
+        chosen = itertools.islice(
+            itertools.cycle(each), max(restarts, len(each)) if size > 1 else 1
+        )
+        starts = [k_means_start(source, view, size, self.rng) for view in chosen]
+        return self.raced(self.problem.first_prior(size), starts, bar)
 
     def _rivals(self, size: int, fewest: int = _FEWEST_RIVALS) -> int:
         """How many starts to race at once."""
@@ -182,7 +212,7 @@ class _Search:
     @property
     def _most_components(self) -> int:
         table = self.problem.rows.source.table
-        return max(int(min(most_components(table.values.shape[1]), table.count)), 1)
+        return max(int(min(most_components(table.values.shape[1], table.n_groups), table.count)), 1)
 
 
 def _better(state: State, rival: State) -> State:

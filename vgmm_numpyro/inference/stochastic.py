@@ -25,7 +25,7 @@ _SLOWER, _FASTER, _SLOWEST = 0.5, 1.1, 1e-4
 
 def anneal(problem: Problem, advance: Advance, tol: float, max_iter: int) -> Ascent:
     """Step in rounds. Each round's exact bound sets the next step size, so nothing is tuned."""
-    prior, enough = problem.prior.components(), allowed_gain(tol, problem.rows.count)
+    prior, enough = problem.prior.belief(), allowed_gain(tol, problem.rows.count)
     state = problem.assessed(prior, advance(0, 1.0))
     trace, rate, converged = [Progress(0, 0.0, float(state.elbo))], 1.0, False
     while trace[-1].steps < max_iter and not (converged and tol > 0):
@@ -37,7 +37,7 @@ def anneal(problem: Problem, advance: Advance, tol: float, max_iter: int) -> Asc
         trace.append(Progress(last.steps + steps, last.seconds + seconds, float(state.elbo)))
         gain = trace[-1].elbo - last.elbo
         rate = min(max(rate * (_FASTER if gain > 0 else _SLOWER), _SLOWEST), 1.0)
-        converged = abs(gain) < enough and problem.remaining_gain(state) < enough
+        converged = abs(gain) < enough and state.remaining_gain < enough
     return Ascent(state, trace, converged)
 
 

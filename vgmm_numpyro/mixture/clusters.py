@@ -13,8 +13,8 @@ from jaxtyping import Float, Int
 from scipy.special import expit
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.student_t import StudentT
-from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.values import take
 
@@ -35,10 +35,10 @@ class Clusters:
     """Their clusters, numbered from the heaviest."""
 
 
-def find_clusters(posterior: Belief, counts: Float[Array, " K"]) -> Clusters:
+def find_clusters(weights: Array, components: GaussWishart, counts: Float[Array, " K"]) -> Clusters:
     alive = active(counts)
-    parts, counts = take(posterior.components, alive), counts[alive]
-    log_weights, predictive = np.log(posterior.weights.mean[alive]), parts.predictive()
+    parts, counts = take(components, alive), counts[alive]
+    log_weights, predictive = np.log(weights[alive]), parts.predictive()
     depth = np.full((len(alive), len(alive)), np.inf)
     for pair in parts.neighbours(_NEIGHBOURS).T:
         depth[pair, pair[::-1]] = _depth(take(predictive, pair), log_weights[pair])

@@ -9,26 +9,32 @@ from jaxtyping import Float
 from scipy.optimize import linear_sum_assignment
 
 from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.linalg import log_det, lower_inverse, outer
+from vgmm_numpyro.families.linalg import TINY, log_det, lower_inverse, outer
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays, value
 
-_TINY = float(np.finfo(np.float64).tiny)
-
 
 @value
 class Draws:
-    weights: Float[Array, "S K"]
+    weights: Float[Array, "S K *G"]
     mean: Float[Array, "S K D"]
     root: Float[Array, "S K D D"]
     """The Cholesky factor of the precision."""
+    group_offset: Float[Array, "S K G D"] = None
 
     @staticmethod
     def one_from_each(beliefs: Belief, rng: np.random.Generator) -> Draws:
         """One draw from each belief of a batch."""
-        return Draws(beliefs.weights.sample(rng), *beliefs.components.sample(rng))
+        weights, (mean, root) = beliefs.weights.sample(rng), beliefs.components.sample(rng)
+        means = beliefs.group_means
+        offset = means and means.sample(rng, mean - beliefs.components.mean, root)
+        return Draws(weights, mean, root, offset)
+
+    @property
+    def weights_vary(self) -> bool:
+        return bool(self.weights.ndim == self.mean.ndim)
 
     @property
     def precision(self) -> Float[Array, "S K D D"]:
@@ -39,32 +45,40 @@ class Draws:
         colouring = lower_inverse(self.root)
         return colouring.mT @ colouring
 
-    def log_joint(self, blur: Float[Array, " D"]) -> Quadratic:
-        """ln p(x, z = k) under each draw, as the model scores a rounded row."""
-        gauss = (log_det(self.root) - len(blur) * math.log(2 * math.pi)) / 2
-        return Quadratic(np.log(self.weights + _TINY) + gauss, self.mean, self.root).blurred(blur)
+    def log_joint(self) -> Quadratic:
+        """ln p(x, z = k) under each draw."""
+        gauss = (log_det(self.root) - self.mean.shape[-1] * math.log(2 * math.pi)) / 2
+        density = Quadratic(gauss, self.mean, self.root, group_centre=self.group_offset)
+        shift = density.shifted_by_group if self.weights_vary else density.shifted
+        return shift(np.log(self.weights + TINY))
 
-    def simulated(self, n_rows: int, rng: np.random.Generator) -> Float[Array, "S N D"]:
-        """A new data set from each draw."""
+    def simulated(self, n_rows: int, group: Array, rng: np.random.Generator) -> Array:
+        """A new data set from each draw, (S, N, D)."""
         rows = rng.standard_normal((len(self.mean), n_rows, self.mean.shape[-1]))
         chances = rng.random(rows.shape[:2])
-        for x, chance, weights, means, colourings in zip(
-            rows, chances, self.weights, self.mean, lower_inverse(self.root), strict=True
-        ):
-            labels = np.searchsorted(weights.cumsum()[:-1], chance)
-            for k, (mean, colouring) in enumerate(zip(means, colourings, strict=True)):
+        for index, (x, colourings) in enumerate(zip(rows, lower_inverse(self.root), strict=True)):
+            edges = self.weights[index].cumsum(0)[:-1]
+            edges = edges[:, group] if self.weights_vary else edges[:, None]
+            labels = (edges < chances[index]).sum(0)
+            for k, (mean, colouring) in enumerate(zip(self.mean[index], colourings, strict=True)):
                 x[labels == k] = mean + x[labels == k] @ colouring
+            if self.group_offset is not None:
+                x += self.group_offset[index, labels, group]
         return rows
 
     def agreement(self, summary: Summary) -> Float[Array, "S K K"]:
         """The log joint of the rows of summary's component k, were they in a draw's component j."""
-        joint = self.log_joint(np.zeros(self.mean.shape[-1]))
+        joint, by_group = self.log_joint(), 0
+        if summary.group_count is not None:
+            sums = summary.group_sums(0 * summary.mean)
+            by_group = np.einsum("kga,sjga->skj", sums, joint.tilt(0, sums.shape[1]), optimize=True)
         moments = summary.scatter + summary.count[:, None, None] * outer(summary.mean)
         pull = (self.precision @ self.mean[..., None])[..., 0]
         return (
             summary.count[:, None] * (joint.peak - np.vecdot(pull, self.mean) / 2)[:, None]
             + summary.count[:, None] * (summary.mean @ pull.mT)
             - np.einsum("kab,sjab->skj", moments, self.precision, optimize=True) / 2
+            + by_group
         )
 
     def relabelled(self, summary: Summary) -> Draws:

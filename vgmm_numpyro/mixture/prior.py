@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from collections.abc import Hashable, Mapping
+from dataclasses import field, replace
+
+import numpy as np
 
 from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.families.group_means import GroupMeans
+from vgmm_numpyro.families.group_weights import GroupWeights
 from vgmm_numpyro.families.stick_breaking import StickBreaking
 from vgmm_numpyro.mixture.belief import Belief, Weights
 from vgmm_numpyro.values import STATIC, value
 
 PROCESSES = ("dirichlet", "stick_breaking")
 COMPONENT_FIELDS = ("mean", "mean_precision", "dof", "scale")
+GROUP_FIELDS = {"weights": ("group_concentration", "group_base"), "means": ("group_precision",)}
+"""What may vary by group, and the fields that say how much."""
+POOLING_FIELDS = (*GROUP_FIELDS["weights"], *GROUP_FIELDS["means"])
 
 
 @value
@@ -30,6 +38,14 @@ class Prior:
             is given, and is estimated otherwise.
         process: "dirichlet", or "stick_breaking" for a Dirichlet process.
         covariance: The type that `vg.fit` uses unless it is given another.
+        group_concentration: gamma. Each group's weights are Dirichlet(gamma * base).
+        group_base: base, the weights that a new group is expected to have, (K,).
+        group_precision: kappa. A group's mean differs from the shared one as the mean of kappa
+            rows would.
+        vary: What differs by group. `vg.fit` sets this and the rest, to complete the model.
+        groups: The groups' names.
+        classes: The class that each component belongs to, or None for one that is free.
+        missing: Whether rows may have gaps, which a model under `jax.jit` cannot see for itself.
     """
 
     concentration: Array = None
@@ -40,10 +56,17 @@ class Prior:
     resolution: Array = None
     process: str = field(default="dirichlet", metadata=STATIC)
     covariance: str = field(default="full", metadata=STATIC)
+    group_concentration: Array = None
+    group_base: Array = None
+    group_precision: Array = None
+    vary: tuple[str, ...] = field(default=(), metadata=STATIC)
+    groups: tuple[Hashable, ...] = field(default=(), metadata=STATIC, repr=False)
+    classes: tuple[Hashable, ...] = field(default=(), metadata=STATIC)
+    missing: bool = field(default=False, metadata=STATIC)
 
     def given(self) -> dict[str, Array]:
         """The numeric fields that were not left out."""
-        names = ("concentration", *COMPONENT_FIELDS, "resolution")
+        names = ("concentration", *COMPONENT_FIELDS, "resolution", *POOLING_FIELDS)
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
@@ -59,10 +82,28 @@ class Prior:
     @property
     def exchangeable(self) -> bool:
         """Whether every labelling of the components is as likely."""
-        level = self.concentration.min() == self.concentration.max()
-        return self.process == "dirichlet" and bool(level)
+        shares = self.group_base if "weights" in self.vary else self.concentration
+        level = bool(shares.min() == shares.max())
+        return self.process == "dirichlet" and level and not self.classes
+
+    @property
+    def form(self) -> tuple[Hashable, ...]:
+        """Posteriors under priors of one form and one K have the same parameters."""
+        return self.covariance, self.process, self.vary, self.groups
+
+    def changed(self, fields: Mapping[str, Array]) -> Prior:
+        return replace(self, **fields)
+
+    def sized(self, components: int) -> Prior:
+        """With an entry for each of so many components, where one number stood for them all."""
+        names: list[str] = [
+            name for name in ("concentration", "group_base") if name in self.given()
+        ]
+        return self.changed({name: np.full(components, getattr(self, name)) for name in names})
 
     def weights(self) -> Weights:
+        if "weights" in self.vary:
+            return GroupWeights(self.group_concentration * self.group_base[None])
         if self.has_sticks:
             ones = namespace(self.concentration).ones_like(self.concentration)
             return StickBreaking(ones, self.concentration)
@@ -74,4 +115,8 @@ class Prior:
 
     def belief(self) -> Belief:
         """The families of a complete prior, whose fields are arrays of their full shapes."""
-        return Belief(self.weights(), self.components())
+        means = None
+        if "means" in self.vary:
+            offset, kappa = 0 * self.mean[None, None], self.group_precision[None, None]
+            means = GroupMeans(offset, kappa, own=0 * kappa)
+        return Belief(self.weights(), self.components(), means)

@@ -13,7 +13,10 @@ from numpyro.infer.util import log_density
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl import guide, model
+from vgmm_numpyro.ppl import guide_blocks, model_blocks
+from vgmm_numpyro.ppl.guide import guide
+from vgmm_numpyro.ppl.inputs import numbered
+from vgmm_numpyro.ppl.model import model
 from vgmm_numpyro.ppl.params import to_params
 from vgmm_numpyro.values import take
 
@@ -21,43 +24,49 @@ Draws = dict[str, Array]
 
 
 def elbo_draws(
-    blocks: Iterable[tuple[np.ndarray, np.ndarray | None]],
+    blocks: Iterable[dict[str, Array]],
     prior: Prior,
     posterior: Belief,
     other: Belief,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For `count` draws theta of the guide: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
+    prior = numbered(prior)
     with jax.enable_x64(True):
         draws, log_ratios, prior_terms = jax.device_get(_draw(prior, posterior, other, count))
-        params = to_params(posterior, prior.belief())
+        params = to_params(posterior, prior)
         elbos = prior_terms.copy()
-        for x, weights in blocks:
-            copies = 2 if len(x) == 1 else 1  # Enumeration fails on a plate of one row.
-            rows = jax.tree.map(partial(np.repeat, repeats=copies, axis=0), (x, weights))
+        for block in blocks:
+            copies = 2 if len(block["x"]) == 1 else 1  # Enumeration fails on a plate of one row.
+            rows = jax.tree.map(partial(np.repeat, repeats=copies, axis=0), block)
             for index in range(count):
                 draw = {name: take(site, index) for name, site in draws.items()}
                 # Each block's ELBO includes the terms of theta alone, which must count once.
-                elbos[index] += (_elbo(params | draw, prior, *rows) - prior_terms[index]) / copies
+                elbos[index] += (_elbo(params | draw, prior, rows) - prior_terms[index]) / copies
     return elbos, log_ratios
 
 
 @jax.jit
-def _elbo(params: Draws, prior: Prior, x: Array, weights: Array) -> Array:
+def _elbo(params: Draws, prior: Prior, rows: dict[str, Array]) -> Array:
     """Sample sites that `params` names take the given values, so the key is not used."""
     elbo = TraceEnum_ELBO(max_plate_nesting=1)
-    return -elbo.loss(jax.random.key(0), params, model.model, guide.guide, x, prior, weights)
+    return -elbo.loss(jax.random.key(0), params, model, guide, prior=prior, **rows)
 
 
 # Optimising the gamma samplers takes seconds, and they run only a few times.
 @jax.jit(static_argnames="count", compiler_options={"xla_backend_optimization_level": 0})
 def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
     def one(key: Array) -> tuple[Draws, Array, Array]:
-        trace = handlers.trace(handlers.seed(guide.parameters, key)).get_trace(posterior)
+        trace = handlers.trace(handlers.seed(_guide_sites, key)).get_trace(posterior)
         draw = {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
-        log_q = log_density(guide.parameters, (posterior,), {}, draw)[0]
-        log_other = log_density(guide.parameters, (other,), {}, draw)[0]
-        log_prior = log_density(model.parameters, (prior,), {}, draw)[0]
+        log_q = log_density(_guide_sites, (posterior,), {}, draw)[0]
+        log_other = log_density(_guide_sites, (other,), {}, draw)[0]
+        log_prior = log_density(model_blocks.parameters, (prior,), {}, draw)[0]
         return draw, log_q - log_other, log_prior - log_q
 
     return jax.lax.map(one, jax.random.split(jax.random.key(0), count))
+
+
+def _guide_sites(posterior: Belief) -> None:
+    guide_blocks.draw_weights(posterior.weights)
+    guide_blocks.draw_components(posterior)

@@ -1,53 +1,41 @@
 """The mean-field guide q(Z) q(pi) prod_k q(mu_k | Lambda_k) q(Lambda_k), PRML 10.42."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import numpyro
-import numpyro.distributions as dist
+import jax.numpy as jnp
+import numpy as np
 
 from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl.inputs import as_arrays
-from vgmm_numpyro.ppl.params import posterior_sites
-from vgmm_numpyro.ppl.pathwise import Pathwise, PathwisePrecision
-from vgmm_numpyro.ppl.variants import UNCHECKED, normal, precision_law, repeated
+from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.ppl.guide_blocks import guide_assignments, guide_components, guide_weights
+from vgmm_numpyro.ppl.inputs import model_prior, row_array
 
 
-def guide(x: Any, prior: Prior, sample_weight: Any = None) -> None:
+def guide(
+    x: Any, prior: Prior, sample_weight: Any = None, groups: Any = None, labels: Any = None
+) -> None:
     """The guide for `model`. Run it with `TraceEnum_ELBO(max_plate_nesting=1)`."""
-    x, prior = as_arrays(x, prior)
-    posterior = posterior_sites(x, prior.belief())
-    parameters(posterior)
-    # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
-    logits = jax.lax.stop_gradient(posterior).log_rho().blurred(prior.blur)(x.T).T
-    # NumPyro cannot enumerate a single value, and a draw of it is exact anyway.
-    infer = {"enumerate": "parallel"} if logits.shape[1] > 1 else {}
-    with numpyro.plate("rows", len(x)), repeated(sample_weight, len(x), "_copies_in_guide"):
-        numpyro.sample("assignment", dist.Categorical(logits=logits, **UNCHECKED), infer=infer)
+    prior = model_prior(x, prior, groups, labels)
+    start = _Start(prior, _at_some_rows(row_array(x), prior))
+    log_weights, parts = guide_weights(start, groups), guide_components(start, groups)
+    guide_assignments(x, log_weights, parts, prior, sample_weight, labels)
 
 
-def parameters(posterior: Belief) -> None:
-    """The weights (10.57) and the Gauss-Wisharts (10.59)."""
-    both, part = (posterior, jax.lax.stop_gradient(posterior)), posterior.components
-    name = "weights" if isinstance(posterior.weights, Dirichlet) else "sticks"
-    numpyro.sample(name, Pathwise(*map(_weights, both)).to_event())
-    free = numpyro.sample("precision", PathwisePrecision(*map(_precision, both)).to_event())
-    precision = part.structure.matrices(free, part.scale.shape)
-    numpyro.sample("mean", Pathwise(*(_mean(q, precision) for q in both)).to_event())
+class _Start(NamedTuple):
+    prior: Prior
+    posterior: Belief
 
 
-def _weights(q: Belief) -> dist.Distribution:
-    if isinstance(q.weights, Dirichlet):
-        return dist.Dirichlet(q.weights.concentration)
-    return dist.Beta(*q.weights.sticks.concentration.T)
-
-
-def _precision(q: Belief) -> dist.Distribution:
-    return precision_law(q.components.structure, q.components.dof, q.components.scale)
-
-
-def _mean(q: Belief, precision: Array) -> dist.Distribution:
-    return normal(q.components.mean, q.components.mean_precision[:, None, None] * precision)
+def _at_some_rows(x: Array, prior: Prior) -> Belief:
+    """Where the parameters start without `init_params`: each component at one of the rows."""
+    components, groups = len(prior.concentration), max(len(prior.groups), 1)
+    count = jnp.full(components, len(x) / components)
+    mean = x[np.linspace(0, len(x) - 1, components).astype(int)]
+    mean = jnp.where(jnp.isnan(mean), prior.mean, mean)
+    scatter = count[:, None, None] * prior.components().covariance
+    by_group = count[:, None].repeat(groups, 1) / groups, mean[:, None].repeat(groups, 1)
+    summary = Summary(count, mean, scatter, 0 * count, *by_group)
+    return jax.lax.stop_gradient(prior.belief().updated(summary))

@@ -8,32 +8,92 @@ import jax.numpy as jnp
 import numpy as np
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.annotations import checked_groups, label_slots, require_annotations
+from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.prior_checks import checked_prior
+from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import as_table
-from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
+from vgmm_numpyro.mixture.labels import ANY_SLOT, allowed, slot_ranges
+from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, GROUP_FIELDS, Prior
 from vgmm_numpyro.values import map_arrays
 
+_NEVER = -1e30  # Enumeration multiplies a log probability by its probability, and -inf * 0 is NaN.
 
-def as_arrays(x: Any, prior: Prior) -> tuple[Array, Prior]:
-    """(N, D) rows and a complete prior, in JAX's current float type."""
+
+def row_array(x: Any) -> Array:
+    """(N, D), in JAX's current float type."""
     rows = _floats(x if isinstance(x, jax.Array) else as_table(x).values)
-    rows = rows[:, None] if rows.ndim == 1 else rows
-    return rows, prior_arrays(prior, rows.shape[1])
+    return rows[:, None] if rows.ndim == 1 else rows
 
 
-def prior_arrays(prior: Prior, columns: int) -> Prior:
-    whole = isinstance(prior, Prior) and set(COMPONENT_FIELDS) <= prior.given().keys()
+def may_have_gaps(x: Any, prior: Prior) -> bool:
+    return prior.missing if _traced(x) else as_table(x).has_gaps
+
+
+def model_prior(x: Any, prior: Prior, groups: Any, labels: Any) -> Prior:
+    """The complete prior, if these arguments suit it."""
+    n_rows, columns = row_array(x).shape
+    prior = prior_arrays(prior, columns)
+    require_annotations(prior, groups, labels)
+    if groups is not None and len(groups) != n_rows:
+        raise ValueError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
+    return prior
+
+
+def prior_arrays(prior: Prior, columns: int | None = None) -> Prior:
+    whole = isinstance(prior, Prior) and prior.given().keys() >= {
+        *COMPONENT_FIELDS,
+        *(name for aspect in prior.vary for name in GROUP_FIELDS[aspect]),
+    }
     if not whole or np.ndim(prior.concentration) != 1:
         raise ValueError(
             "the model and guide need a vg.Prior with every field, and with a concentration "
             "for each component; fit.prior is one"
         )
+    columns = columns or max((1, *np.shape(prior.mean), *np.shape(prior.scale)))
     resolution = np.zeros(columns) if prior.resolution is None else prior.resolution
     prior = replace(prior, resolution=resolution)
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(prior)):
+    if not any(map(_traced, jax.tree.leaves(prior))):
         prior = checked_prior(prior, np.size(prior.concentration), columns)
     # The resolution stays as it is, so that the model can see that it is zero, even under `jit`.
     return replace(map_arrays(_floats, prior), resolution=prior.resolution)
+
+
+def group_numbers(groups: Any, prior: Prior) -> Array:
+    """Each row's place in `prior.groups`."""
+    if _traced(groups):
+        return jnp.searchsorted(np.array(prior.groups), groups)
+    return checked_groups(groups, len(groups)).among(prior.groups, "groups", strict=True)
+
+
+def label_terms(labels: Any, prior: Prior, n_rows: int) -> Array:
+    """ln p(label | component), (N, K)."""
+    if _traced(labels):
+        names, ranges = slot_ranges(prior.classes)
+        matches = labels[:, None] == np.array(names)
+        slots: Array = jnp.asarray(ranges)[jnp.where(matches.any(1), matches.argmax(1), -1)]
+    else:
+        slots = label_slots(Categories.of("labels", labels, n_rows), prior)
+    return jnp.where(allowed(slots, len(prior.classes)).T, 0, _NEVER)
+
+
+def numbered(prior: Prior) -> Prior:
+    """The prior for `row_arguments`, whose groups and classes are numbers that JAX can trace."""
+    classes = [None if name is None else prior.classes.index(name) for name in prior.classes]
+    return replace(prior, groups=tuple(range(len(prior.groups))), classes=tuple(classes))
+
+
+def row_arguments(source: Source, index: slice = slice(None)) -> dict[str, Array]:
+    """The model's keywords for some scaled rows."""
+    table = source.table.picked(index)
+    slots = table.slots
+    labels = None if slots is None else np.where(slots[:, 1] < ANY_SLOT[1], slots[:, 0], np.nan)
+    x = source.part(index)[0].T
+    return {"x": x, "sample_weight": table.weights, "groups": table.group, "labels": labels}
+
+
+def _traced(array: Any) -> bool:
+    return isinstance(array, jax.core.Tracer)
 
 
 def _floats(array: Any) -> Array:

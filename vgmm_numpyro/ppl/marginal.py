@@ -18,7 +18,8 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl import model
+from vgmm_numpyro.ppl import model, model_blocks
+from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.values import map_arrays, take
 
 WARMUP = 1000
@@ -97,24 +98,25 @@ def _timed(function: Any, calls: list[tuple[Draws, Array]]) -> Run:
 
 
 def _arguments(source: Source, prior: Prior) -> tuple[Any, ...]:
-    return source.part(slice(None))[0].T, prior, source.table.weights
+    rows = row_arguments(source)
+    return rows["x"], numbered(prior), rows["sample_weight"], rows["groups"], rows["labels"]
 
 
 def _sites(draw: Draws, prior: Prior) -> dict[str, Array]:
     precision = COVARIANCES[prior.covariance].free_entries(draw.precision)
-    weights = (draw.weights + 1e-6) / (
-        draw.weights + 1e-6
-    ).sum()  # A start must be inside the simplex.
+    sites = {"precision": precision, "mean": draw.mean}
+    if draw.group_offset is not None:
+        sites["group_mean"] = draw.mean + draw.group_offset.swapaxes(0, 1)
+    weights = draw.weights.T + 1e-6  # A start must be inside the simplex.
+    weights /= weights.sum(-1, keepdims=True)
     if prior.has_sticks:
-        sticks = (weights / weights[::-1].cumsum()[::-1])[:-1]
-        return {"sticks": sticks, "precision": precision, "mean": draw.mean}
-    return {"weights": weights, "precision": precision, "mean": draw.mean}
+        return sites | {"sticks": (weights / weights[::-1].cumsum()[::-1])[:-1]}
+    return sites | {"weights": weights}
 
 
 def _draw(sites: dict[str, Array], prior: Prior) -> Draws:
-    free = {
-        name: sites[name] for name in ("sticks", "weights", "precision", "mean") if name in sites
-    }
-    arrays = map_arrays(jnp.asarray, prior)
-    choice, mean, precision = handlers.substitute(model.parameters, free)(arrays)
-    return Draws(choice.probs, mean, jnp.linalg.cholesky(precision))
+    log_weights, parts = handlers.substitute(model_blocks.parameters, sites)(prior)
+    offset = (parts.mean - sites["mean"]).swapaxes(0, 1) if "means" in prior.vary else None
+    return Draws(
+        jnp.exp(log_weights).T, sites["mean"], jnp.linalg.cholesky(parts.precision), offset
+    )

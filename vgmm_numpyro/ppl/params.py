@@ -8,6 +8,8 @@ concentration is a total and its shares.
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +19,10 @@ from numpyro.distributions import constraints
 
 from vgmm_numpyro.arrays import Array, namespace, special
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
-from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.families.group_means import GroupMeans
+from vgmm_numpyro.fitted import Fitted
+from vgmm_numpyro.mixture.belief import Belief, Weights
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.result import Fit
 from vgmm_numpyro.values import map_arrays
 
 # The weights move slowly. Otherwise, of two components that start alike, one can take all the rows
@@ -27,78 +30,92 @@ from vgmm_numpyro.values import map_arrays
 _WEIGHTS_PACE = 0.25
 
 
-def guide_params(fit: Fit) -> dict[str, Array]:
+def guide_params(fit: Fitted) -> dict[str, Array]:
     """The parameters under which `guide(x, fit.prior)` is the fit's posterior."""
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, Fitted):
         raise TypeError(f"guide_params takes a Fit, not {type(fit).__name__}")
-    return to_params(fit.posterior, fit.prior.belief())
+    return to_params(fit.posterior, fit.prior)
 
 
 def guide_posterior(params: Mapping[str, Array], prior: Prior) -> Belief:
     """The posterior that SVI's parameters stand for, in the form of `fit.posterior`."""
     arrays = {name: np.asarray(param, np.float64) for name, param in params.items()}
-    return from_params(arrays, map_arrays(np.asarray, prior).belief())
+    belief = map_arrays(np.asarray, prior).belief()
+    weights = weights_from(arrays, belief.weights) if "q_concentration_total" in arrays else None
+    return Belief(weights or belief.weights, **components_from(arrays, belief.components))
 
 
-def posterior_sites(x: Array, prior: Belief) -> Belief:
-    """Declare the parameters. Without `init_params`, each component starts at one of the rows."""
-    components, columns = len(prior.weights.concentration), x.shape[1]
-    count = jnp.full(components, len(x) / components)
-    rows = x[np.linspace(0, len(x) - 1, components).astype(int)]
-    scatter = count[:, None, None] * prior.components.covariance
-    start = Belief(prior.weights.updated(count), prior.components.updated(count, rows, scatter))
-    structure = prior.components.structure
-    supports = {
-        "q_mean": constraints.real,
-        "q_concentration_logits": constraints.real,
-        "q_remainder_logits": constraints.real,
-        "q_dof": constraints.greater_than(structure.block(columns) - 1),
+def to_params(posterior: Belief, prior: Prior) -> dict[str, Array]:
+    return of_weights(posterior.weights) | of_components(posterior, prior.components())
+
+
+def declared(initial: dict[str, Array], frame: GaussWishart | None = None) -> dict[str, Array]:
+    """The current values of parameters that start at `initial`."""
+    free = ("q_mean", "q_concentration_logits", "q_remainder_logits", "q_offset", "q_own")
+    supports = dict.fromkeys(free, constraints.real)
+    if frame is not None:
+        supports["q_dof"] = constraints.greater_than(frame.structure.block(frame.columns) - 1)
+        if frame.structure.correlated:
+            supports["q_precision_root"] = constraints.scaled_unit_lower_cholesky
+    floats = partial(jnp.asarray, dtype=jnp.result_type(float))
+    return {
+        name: floats(
+            numpyro.param(name, floats(start), constraint=supports.get(name, constraints.positive))
+        )
+        for name, start in jax.lax.stop_gradient(initial).items()
     }
-    if structure.correlated:
-        supports["q_precision_root"] = constraints.scaled_unit_lower_cholesky
-    params = {
-        name: numpyro.param(name, initial, constraint=supports.get(name, constraints.positive))
-        for name, initial in jax.lax.stop_gradient(to_params(start, prior)).items()
-    }
-    return from_params(jax.tree.map(lambda param: jnp.asarray(param, x.dtype), params), prior)
 
 
-def to_params(posterior: Belief, prior: Belief) -> dict[str, Array]:
-    part, frame = posterior.components, prior.components
+def of_weights(weights: Weights) -> dict[str, Array]:
+    params = {}
+    for field in fields(weights):
+        array = getattr(weights, field.name)
+        shares = array / array.mean(-1, keepdims=True)
+        params[f"q_{field.name}_total"] = array.sum(-1)
+        params[f"q_{field.name}_logits"] = namespace(array).log(shares) / _WEIGHTS_PACE
+    return params
+
+
+def weights_from(params: Mapping[str, Array], like: Weights) -> Weights:
+    def array(name: str) -> Array:
+        logits = _WEIGHTS_PACE * params[f"q_{name}_logits"]
+        return params[f"q_{name}_total"][..., None] * special(logits).softmax(logits, axis=-1)
+
+    return replace(like, **{field.name: array(field.name) for field in fields(like)})
+
+
+def of_components(posterior: Belief, frame: GaussWishart) -> dict[str, Array]:
+    part, own = posterior.components, posterior.group_means
     root = frame.structure.free_entries(_inverse_root(frame) @ part.precision_root)
-    xp, weights = namespace(root), {}
-    for field in fields(prior.weights):
-        array = getattr(posterior.weights, field.name)
-        weights[f"q_{field.name}_total"] = array.sum()
-        weights[f"q_{field.name}_logits"] = xp.log(array / array.mean()) / _WEIGHTS_PACE
-    return weights | {
+    params = {
         "q_mean": (part.mean - frame.mean) @ frame.precision_root[0],
         "q_mean_precision": part.mean_precision,
         "q_dof": part.dof[: len(root)],
         "q_precision_root": root,
     }
+    if own is None:
+        return params
+    offset = own.offset @ frame.precision_root[0]
+    return params | {"q_offset": offset, "q_group_precision": own.precision, "q_own": own.own}
 
 
-def from_params(params: Mapping[str, Array], prior: Belief) -> Belief:
-    frame, (components, columns) = prior.components, params["q_mean"].shape
+def components_from(params: Mapping[str, Array], frame: GaussWishart) -> dict[str, Any]:
+    """The `components` and `group_means` of a posterior."""
+    (components, columns), own = params["q_mean"].shape, None
     relative = frame.structure.matrices(params["q_precision_root"], (components, columns, columns))
     root = frame.precision_root @ relative
     dof = namespace(root).broadcast_to(params["q_dof"], (components,))
-    softmax = special(root).softmax
-    weights = {
-        f.name: params[f"q_{f.name}_total"] * softmax(_WEIGHTS_PACE * params[f"q_{f.name}_logits"])
-        for f in fields(prior.weights)
-    }
-    return Belief(
-        replace(prior.weights, **weights),
-        GaussWishart(
-            mean=frame.mean + params["q_mean"] @ _inverse_root(frame),
-            mean_precision=params["q_mean_precision"],
-            dof=dof,
-            scale=root @ root.mT / dof[:, None, None],
-            structure=frame.structure,
-        ),
+    shared = GaussWishart(
+        mean=frame.mean + params["q_mean"] @ _inverse_root(frame),
+        mean_precision=params["q_mean_precision"],
+        dof=dof,
+        scale=root @ root.mT / dof[:, None, None],
+        structure=frame.structure,
     )
+    if "q_offset" in params:
+        offset = params["q_offset"] @ _inverse_root(frame)
+        own = GroupMeans(offset, params["q_group_precision"], params["q_own"])
+    return {"components": shared, "group_means": own}
 
 
 def _inverse_root(frame: GaussWishart) -> Array:

@@ -13,6 +13,7 @@ from vgmm_numpyro.inference.stochastic import Advance
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl.guide import guide
+from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.ppl.model import model
 from vgmm_numpyro.ppl.params import guide_posterior, to_params
 
@@ -23,11 +24,12 @@ def svi_steps(
     source: Source, prior: Prior, start: Belief, batch_size: int | None, seed: int
 ) -> Advance:
     """Adam on `TraceEnum_ELBO`, in scaled float64. A second fit of one shape compiles nothing."""
-    z, weights = source.part(slice(None))
-    plain = source.table.weights is None and batch_size is None
+    rows, prior = row_arguments(source), numbered(prior)
+    if batch_size:
+        rows["sample_weight"] = source.part(slice(None))[1]
     with jax.enable_x64(True):
-        data = jax.device_put((z.T, prior, None if plain else weights))
-        state = _init(jax.random.key(seed), to_params(start, prior.belief()), z.T[:2], prior)
+        data = jax.device_put((rows, prior))
+        state = _init(jax.random.key(seed), to_params(start, prior), _picked(rows, slice(2)), prior)
 
     def advance(steps: int, rate: float) -> Belief:
         nonlocal state
@@ -45,8 +47,8 @@ def _svi(learning_rate: Array) -> SVI:
 
 
 @jax.jit
-def _init(key: Array, params: dict[str, Array], x: Array, prior: Prior) -> Any:
-    return _svi(0.0).init(key, x, prior, init_params=params)
+def _init(key: Array, params: dict[str, Array], rows: dict[str, Array], prior: Prior) -> Any:
+    return _svi(0.0).init(key, prior=prior, init_params=params, **rows)
 
 
 @partial(jax.jit, static_argnames="batch_size")
@@ -54,19 +56,24 @@ def _run(
     state: Any,
     steps: int,
     rate: float,
-    x: Array,
+    rows: dict[str, Array],
     prior: Prior,
-    weights: Array,
     batch_size: int | None,
 ) -> tuple[Any, dict[str, Array]]:
-    svi = _svi(rate)
-    svi.init(state.rng_key, x[:2], prior)  # Only to teach it the parameters' constraints.
+    svi, n_rows = _svi(rate), len(rows["x"])
+    svi.init(state.rng_key, prior=prior, **_picked(rows, slice(2)))  # To learn the constraints.
 
     def step(_: Array, state: Any) -> Any:
-        if batch_size is None:
-            return svi.stable_update(state, x, prior, weights)[0]
-        batch = jax.random.randint(jax.random.fold_in(state.rng_key, 2), (batch_size,), 0, len(x))
-        return svi.stable_update(state, x[batch], prior, weights[batch] * (len(x) / batch_size))[0]
+        batch = rows
+        if batch_size:
+            key = jax.random.fold_in(state.rng_key, 2)
+            batch = _picked(rows, jax.random.randint(key, (batch_size,), 0, n_rows))
+            batch["sample_weight"] *= n_rows / batch_size
+        return svi.stable_update(state, prior=prior, **batch)[0]
 
     state = jax.lax.fori_loop(0, steps, step, state)
     return state, svi.get_params(state)
+
+
+def _picked(rows: dict[str, Array], index: Array) -> dict[str, Array]:
+    return jax.tree.map(lambda array: array[index], rows)

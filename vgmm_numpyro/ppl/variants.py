@@ -1,10 +1,9 @@
-"""What the model adds to the textbook: rounding, row weights, sticks and other covariances."""
+"""What the model adds to the textbook: row weights, sticks and other covariances."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
@@ -13,29 +12,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.arguments import checked_weights
 from vgmm_numpyro.families.covariance import COVARIANCES, Covariance
 from vgmm_numpyro.mixture.prior import Prior
-
-# NumPyro's test for positive definiteness rejects sound matrices whose columns differ in unit.
-UNCHECKED: dict[str, Any] = {"validate_args": False}
-
-
-def normal(mean: Array, precision: Array, blur: Array = None) -> dist.Distribution:
-    """A Gaussian. `blur` is the variance of each value within its rounding step."""
-    if blur is None or (not isinstance(blur, jax.core.Tracer) and not np.any(blur)):
-        return dist.MultivariateNormal(mean, precision_matrix=precision, **UNCHECKED)
-    return RoundedNormal(mean, precision, blur)
-
-
-class RoundedNormal(dist.MultivariateNormal):
-    """Scores a value by the mean log density over its rounding step."""
-
-    pytree_data_fields = ("penalty",)
-
-    def __init__(self, mean: Array, precision: Array, blur: Array) -> None:
-        self.penalty = jnp.diagonal(precision, 0, -2, -1) @ blur / 2
-        super().__init__(mean, precision_matrix=precision, **UNCHECKED)
-
-    def log_prob(self, value: Array) -> Array:
-        return super().log_prob(value) - self.penalty
+from vgmm_numpyro.ppl.normals import UNCHECKED
 
 
 class repeated(Messenger):  # Named like NumPyro's own handlers.
@@ -59,14 +36,14 @@ class repeated(Messenger):  # Named like NumPyro's own handlers.
             )
 
 
-def stick_breaking(prior: Prior) -> dist.Distribution:
+def stick_breaking(prior: Prior) -> Array:
     """Each component takes a share of what is left, and the last takes it all."""
     sticks = numpyro.sample("sticks", dist.Beta(1.0, prior.concentration[:-1]).to_event(1))
     # In logarithms, because a product of small remainders would underflow.
     left = jnp.pad(jnp.log1p(-sticks).cumsum(), (1, 0))
     log_weights = jnp.pad(jnp.log(sticks), (0, 1)) + left
     numpyro.deterministic("weights", jnp.exp(log_weights))
-    return dist.Categorical(logits=log_weights, **UNCHECKED)
+    return log_weights
 
 
 def constrained_precision(prior: Prior) -> Array:
@@ -84,4 +61,4 @@ def precision_law(structure: Covariance, dof: Array, scale: Array) -> dist.Distr
     scale = structure.free_entries(scale)
     if structure.correlated:
         return dist.Wishart(dof[: len(scale)], scale, **UNCHECKED)
-    return dist.Gamma(dof[:, None] / 2, 1 / (2 * scale), **UNCHECKED)
+    return dist.Gamma(dof[: len(scale), None] / 2, 1 / (2 * scale), **UNCHECKED)

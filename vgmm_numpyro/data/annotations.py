@@ -1,0 +1,118 @@
+"""What comes with each row: its weight, group and label."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.arguments import one_of, weighted, whole_number
+from vgmm_numpyro.data.categories import UNKNOWN, Categories
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.mixture.labels import slot_ranges
+from vgmm_numpyro.mixture.prior import GROUP_FIELDS, POOLING_FIELDS, Prior
+
+MAX_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """The rows that have some weight."""
+
+    table: Table
+    kept: Any
+    """The index that picks them from the user's rows."""
+    groups: Categories | None
+    labels: Categories | None
+
+    @staticmethod
+    def of(table: Table, sample_weight: Any, groups: Any, labels: Any) -> Annotated:
+        n_rows = len(table.values)
+        table, kept = weighted(table, sample_weight)
+        groups = None if groups is None else checked_groups(groups, n_rows, kept)
+        labels = None if labels is None else Categories.of("labels", labels, n_rows).picked(kept)
+        return Annotated(table, kept, groups, labels if labels and labels.names else None)
+
+    def model(self, prior: Prior, vary: Any, components: Any) -> Prior:
+        """The prior, told of these groups, classes and gaps."""
+        vary = self._checked_vary(vary, prior)
+        used = [name for aspect in vary for name in GROUP_FIELDS[aspect]]
+        unused = [name for name in POOLING_FIELDS if name in prior.given() and name not in used]
+        if unused and not (self.groups or prior.groups):
+            raise ValueError(f"prior.{unused[0]} needs groups")
+        return replace(
+            prior.changed(dict.fromkeys(unused)),
+            vary=vary,
+            groups=self.groups.names if self.groups else (),
+            classes=self._classes(components, prior),
+            missing=self.table.has_gaps,
+        )
+
+    def under(self, prior: Prior) -> Table:
+        """The table, with its groups and labels numbered as the prior has them."""
+        require_annotations(prior, self.groups, self.labels)
+        table = self.table
+        if self.groups:
+            codes = self.groups.among(prior.groups, "groups", strict=True)
+            table = replace(table, group=codes, n_groups=len(prior.groups))
+        if self.labels:
+            table = replace(table, slots=label_slots(self.labels, prior))
+        return table
+
+    def _checked_vary(self, vary: Any, prior: Prior) -> tuple[str, ...]:
+        if self.groups is None:
+            if vary is not None:
+                raise ValueError("vary says what differs by group, so it needs groups")
+            return ()
+        vary = (prior.vary or tuple(GROUP_FIELDS)) if vary is None else vary
+        asked = list(vary) if isinstance(vary, list | tuple | set | frozenset) else [vary]
+        if not asked:
+            raise ValueError('vary must name "weights", "means" or both')
+        for aspect in asked:
+            one_of("vary", aspect, list(GROUP_FIELDS))
+        if "weights" in asked and prior.process == "stick_breaking":
+            raise ValueError('weights that vary by group cannot be sticks; pass vary="means"')
+        return tuple(aspect for aspect in GROUP_FIELDS if aspect in asked)
+
+    def _classes(self, components: Any, prior: Prior) -> tuple[Hashable, ...]:
+        """The class of each slot that has one."""
+        if self.labels is None:
+            if isinstance(components, Mapping):
+                raise ValueError("components names classes, so it needs labels")
+            return ()
+        names = self.labels.names
+        if len(names) > MAX_CLASSES:
+            raise ValueError(f"labels holds {len(names):,} classes; the limit is {MAX_CLASSES:,}")
+        if not isinstance(components, Mapping):
+            recorded = tuple(name for name in prior.classes if name is not None)
+            return recorded if set(recorded) == set(names) else names
+        if strangers := [name for name in components if name not in names]:
+            raise ValueError(f"components names {strangers[0]!r}, which is not among the labels")
+        sizes = {n: whole_number(f"components[{n!r}]", components.get(n, 1), 1) for n in names}
+        return tuple(name for name in names for _ in range(sizes[name]))
+
+
+def checked_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> Categories:
+    found = Categories.of("groups", groups, n_rows).picked(kept)
+    if (nameless := found.codes == UNKNOWN).any():
+        row = np.arange(n_rows)[kept][nameless.argmax()]
+        raise ValueError(f"groups has no name at row {row}; give such rows a group of their own")
+    return found
+
+
+def label_slots(labels: Categories, prior: Prior) -> np.ndarray:
+    names, ranges = slot_ranges(prior.classes)
+    return ranges[labels.among(names, "labels", strict=True)]
+
+
+def require_annotations(prior: Prior, groups: Any, labels: Any) -> None:
+    for name, fitted, given in (
+        ("groups", prior.groups, groups),
+        ("labels", prior.classes, labels),
+    ):
+        if fitted and given is None:
+            raise ValueError(f"the fit was made with {name}, so pass the same {name}= here")
+        if given is not None and not fitted:
+            raise ValueError(f"{name} was passed, but the fit was made without any")

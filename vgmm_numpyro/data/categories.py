@@ -1,0 +1,84 @@
+"""Group names and class labels, as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Names
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Categories:
+    names: Names
+    """Sorted."""
+    codes: np.ndarray
+    """Each row's place among the names, or UNKNOWN."""
+
+    @staticmethod
+    def of(argument: str, given: Any, n_rows: int) -> Categories:
+        """None, NaN and a frame's null are unknown."""
+        listed = isinstance(given, list | tuple)  # NumPy would turn a NaN among words into "nan".
+        cells = np.fromiter(given, object, len(given)) if listed else np.asarray(given)
+        cells = cells[:, 0] if cells.shape == (n_rows, 1) else cells
+        if cells.shape != (n_rows,):
+            raise ValueError(
+                f"{argument} needs one name for each of {n_rows} rows, "
+                f"but its shape is {cells.shape}"
+            )
+        if cells.dtype.kind in "iubf":
+            distinct, codes = np.unique(cells, return_inverse=True)
+            found = distinct.tolist()
+        else:
+            places: dict[Hashable, int] = {}
+            names = cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells
+            try:
+                codes = np.array([places.setdefault(n, len(places)) for n in names.tolist()])
+            except TypeError as error:
+                raise TypeError(f"{argument} must hold names or numbers: {error}") from error
+            found = [name.item() if isinstance(name, np.generic) else name for name in places]
+        known = _sorted([name for name in found if not _is_missing(name)])
+        return Categories(known, _places(found, known)[codes])
+
+    def picked(self, rows: Any) -> Categories:
+        """These rows, and only the names that they use."""
+        codes = self.codes[rows]
+        used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
+        names = tuple(name for name, is_used in zip(self.names, used, strict=True) if is_used)
+        return Categories(names, _places([*self.names, None], names)[codes])
+
+    def among(self, names: Names, argument: str, *, strict: bool) -> np.ndarray:
+        """Each row's place among `names`. Any other is refused if `strict`, or else UNKNOWN."""
+        places = _places([*self.names, None], names)
+        strangers = [self.names[index] for index in np.flatnonzero(places[:-1] == UNKNOWN)]
+        spelled = {str(name): name for name in names} if strangers else {}
+        for name in strangers:
+            if str(name) in spelled:
+                raise TypeError(
+                    f"{argument} holds {name!r}, but the fit saw {spelled[str(name)]!r}"
+                )
+            if strict:
+                raise ValueError(f"{argument} holds {name!r}, which the fit did not see")
+        return places[self.codes]
+
+
+def _places(found: Sequence[Hashable], names: Names) -> np.ndarray:
+    place = {name: index for index, name in enumerate(names)}
+    return np.array([place.get(name, UNKNOWN) for name in found], dtype=np.int32)
+
+
+def _sorted(names: list[Any]) -> Names:
+    try:
+        return tuple(sorted(names))
+    except TypeError:  # Words among numbers.
+        return tuple(sorted(names, key=lambda name: (type(name).__name__, str(name))))
+
+
+def _is_missing(name: Any) -> bool:
+    """NaN differs from itself, and pandas' NA compares as NA."""
+    return name is None or (name == name) is not True

@@ -1,0 +1,135 @@
+"""`Discriminant`: classification by a Gaussian, or a few, for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from vgmm_numpyro.data.arguments import checked_weights, finite_array, one_of
+from vgmm_numpyro.estimators.validation import checked_rows
+from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.fitting import fit
+from vgmm_numpyro.plug_in import PlugIn
+
+BOUNDARIES = {"quadratic": "full", "linear": "tied", "nearest_mean": "tied_spherical"}
+
+
+class Discriminant(ClassifierMixin, BaseEstimator):
+    """Gaussian discriminant analysis.
+
+    Args:
+        boundary: "quadratic" gives each class its own covariance, "linear" one for all, and
+            "nearest_mean" one spherical covariance for all.
+        rule: "predictive" averages over the posterior, and takes rows with gaps. "plug_in" uses
+            the maximum-likelihood estimates.
+        priors: The classes' probabilities, in the order of `classes_` or as a dict. By default
+            they are the classes' shares of the rows, or equal for "nearest_mean".
+        components: The Gaussians in each class: a number, or {class: number}.
+
+    Attributes:
+        classes_, priors_: The sorted classes, and their probabilities.
+        fit_: The `vg.Fit`, under the predictive rule.
+        gaussians_: Each component's `vg.Gaussian`, under the plug-in rule.
+    """
+
+    def __init__(
+        self,
+        boundary: str = "quadratic",
+        rule: str = "predictive",
+        priors: Any = None,
+        components: int | Mapping[Any, int] = 1,
+    ) -> None:
+        self.boundary = boundary
+        self.rule = rule
+        self.priors = priors
+        self.components = components
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        covariance = BOUNDARIES[one_of("boundary", self.boundary, list(BOUNDARIES))]
+        predictive = one_of("rule", self.rule, ("predictive", "plug_in")) == "predictive"
+        x, y = checked_rows(self, X, y, reset=True)
+        check_classification_targets(y)
+        weights = (
+            np.ones(len(x)) if sample_weight is None else checked_weights(sample_weight, len(x))
+        )
+        if not weights.all():
+            x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.priors_ = self._checked_priors(np.bincount(codes, weights))
+
+        sizes, names = self.components, self.classes_.tolist()
+        sizes = sizes if isinstance(sizes, Mapping) else dict.fromkeys(names, sizes)
+        self._owners = np.arange(len(names))
+        if predictive or self.components != 1:
+            weighted = None if sample_weight is None else weights
+            self.fit_ = fit(x, sizes, covariance=covariance, sample_weight=weighted, labels=y)
+            self._owners = np.array([names.index(name) for name in self.fit_.prior.classes])
+        if predictive:
+            self._plug_in, self._counts = None, self.fit_.weights
+            return self
+
+        shares = codes[:, None] == self._owners
+        if self.components != 1:
+            used = self.fit_.clustering.members[self.fit_.counts >= 0.5]
+            shares, self._owners = (
+                self.fit_.responsibilities(x, labels=y)[:, used],
+                self._owners[used],
+            )
+        owners = [f"class {names[owner]!r}" for owner in self._owners]
+        self._plug_in = PlugIn.estimate(
+            x, shares * weights[:, None], COVARIANCES[covariance], owners
+        )
+        self.gaussians_, self._counts = self._plug_in.gaussians, self._plug_in.counts
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._log_joint(X).argmax(1)
+        return self.classes_[best]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return log_softmax(self._log_joint(X), axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def boundary_between(self, a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, float]:
+        """(S, c, F). Class `a` beats class `b` where x^T S x + 2 c^T x + F is negative."""
+        check_is_fitted(self)
+        if self._plug_in is None or len(self._owners) > len(self.classes_):
+            raise ValueError('a boundary is a quadric only for rule="plug_in" and components=1')
+        names = self.classes_.tolist()
+        if strangers := [name for name in (a, b) if name not in names]:
+            raise ValueError(f"there is no class {strangers[0]!r}; the classes are {names}")
+        return self._plug_in.boundary(names.index(a), names.index(b), self.priors_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.rule == "predictive"
+        return tags
+
+    def _log_joint(self, X: Any) -> np.ndarray:
+        x = checked_rows(self, X, reset=False)
+        if self._plug_in is None:
+            joint = self.fit_.log_joint(x)
+        else:
+            joint = self._plug_in.log_densities(x) + np.log(self._counts)
+        firsts = np.searchsorted(self._owners, np.arange(len(self.classes_)))
+        reweighting = np.log(self.priors_ / np.bincount(self._owners, self._counts))
+        return np.logaddexp.reduceat(joint, firsts, axis=1) + reweighting
+
+    def _checked_priors(self, counts: np.ndarray) -> np.ndarray:
+        priors, names = self.priors, self.classes_.tolist()
+        if priors is None:
+            priors = np.ones(len(counts)) if self.boundary == "nearest_mean" else counts
+        if isinstance(priors, Mapping):
+            priors = [priors.get(name, 0) for name in names]
+        priors = finite_array("priors", priors)
+        if priors.shape != counts.shape or priors.min() <= 0:
+            raise ValueError(f"priors needs a positive number for each of the classes {names}")
+        return priors / priors.sum()

@@ -1,0 +1,104 @@
+"""`VariationalMixture`: `vg.fit` as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from vgmm_numpyro.data.table import Table, as_table
+from vgmm_numpyro.estimators.validation import checked_rows, seed_from
+from vgmm_numpyro.fitting import fit
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.result import Fit
+
+
+class VariationalMixture(DensityMixin, BaseEstimator):
+    """A Bayesian Gaussian mixture. The parameters are `vg.fit`'s, and `random_state` is its seed.
+
+    Attributes:
+        fit_: The `vg.Fit`.
+        weights_, means_, covariances_, n_components_, elbo_, converged_, n_iter_: From `fit_`.
+    """
+
+    def __init__(
+        self,
+        components: int | None = None,
+        *,
+        prior: Prior | None = None,
+        covariance: str | None = None,
+        method: str = "cavi",
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        dtype: str = "float64",
+        random_state: Any = 0,
+    ) -> None:
+        self.components = components
+        self.prior = prior
+        self.covariance = covariance
+        self.method = method
+        self.batch_size = batch_size
+        self.tol = tol
+        self.max_iter = max_iter
+        self.dtype = dtype
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`y` is ignored."""
+        settings = self.get_params(deep=False)
+        seed = seed_from(settings.pop("random_state"))
+        rows = self._table(X, reset=True)
+        return self._holding(fit(rows, sample_weight=sample_weight, seed=seed, **settings))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable component of each row."""
+        rows = self._table(X, reset=False)
+        return self.fit_.predict(rows)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        rows = self._table(X, reset=False)
+        return self.fit_.predict_proba(rows)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log density of each row under the predictive."""
+        rows = self._table(X, reset=False)
+        return self.fit_.log_prob(rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Draws from the predictive, and the component of each."""
+        check_is_fitted(self)
+        return self.fit_.sample(n_samples, seed_from(self.random_state), return_components=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _table(self, x: Any, reset: bool) -> Table:
+        table = as_table(checked_rows(self, x, reset=reset))
+        return replace(table, names=tuple(getattr(self, "feature_names_in_", ())) or None)
+
+    def _holding(self, result: Fit) -> Self:
+        self.fit_ = result
+        for name in (
+            "weights",
+            "means",
+            "covariances",
+            "n_components",
+            "elbo",
+            "converged",
+            "n_iter",
+        ):
+            setattr(self, f"{name}_", getattr(result, name))
+        return self

@@ -1,0 +1,39 @@
+"""`Whitener`: `vg.Gaussian.whiten` as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from vgmm_numpyro.estimators.validation import checked_rows
+from vgmm_numpyro.gaussian import Gaussian
+
+
+class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Rotates rows onto their principal axes, and gives each a variance of 1.
+
+    An axis along which the fitted rows did not vary comes out as 0.
+
+    Attributes:
+        gaussian_: The maximum-likelihood `vg.Gaussian`.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`y` is ignored."""
+        x = checked_rows(self, X, reset=True)
+        self.gaussian_ = Gaussian.estimate(x, sample_weight=sample_weight)
+        self._n_features_out = x.shape[1]
+        self._widths = np.sqrt(self.gaussian_.principal_axes[0])
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        x = checked_rows(self, X, reset=False)
+        return self.gaussian_.decorrelate(x) / np.where(self._widths > 0, self._widths, np.inf)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        axes = self.gaussian_.principal_axes[1] * self._widths
+        return self.gaussian_.mean + check_array(X) @ axes.T

@@ -1,0 +1,139 @@
+"""What a fit found, as a record."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Names, Table, as_table
+from vgmm_numpyro.families.dirichlet import Dirichlet
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import Summary, active
+from vgmm_numpyro.values import map_arrays, read_only, register_pytrees
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """A variational posterior. Arrays are NumPy, read-only and in the data's units.
+
+    Attributes:
+        prior: The complete prior that was used.
+        learned: The names of its fields that were learned from the data.
+        posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
+        summary: Each component's count, mean and scatter, which stand in for the rows.
+        elbo: The bound on ln p(x) under `prior`, with every constant.
+        elbo_trace: The bound after each iteration, or each round of stochastic steps.
+        converged: Whether the bound had stopped rising, to within `tol` per row.
+        n_iter: The number of iterations or steps.
+        scores: The best score seen at each K that was tried on all the rows.
+        n_rows: The number of rows fitted.
+        columns: Their names, if they came in a frame.
+    """
+
+    prior: Prior
+    learned: frozenset[str]
+    posterior: Belief
+    summary: Summary
+    elbo: float
+    elbo_trace: np.ndarray
+    converged: bool
+    n_iter: int
+    scores: Mapping[int, float]
+    n_rows: int
+    columns: Names | None
+    tol: float
+    dtype: str
+
+    def __post_init__(self) -> None:
+        register_pytrees()
+        for name in ("prior", "posterior", "summary", "elbo_trace"):
+            object.__setattr__(self, name, map_arrays(read_only, getattr(self, name)))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """N_k, the rows that each component holds, (K,)."""
+        return self.summary.count
+
+    @property
+    def n_components(self) -> int:
+        """The number of slots, empty ones included."""
+        return len(self.counts)
+
+    @property
+    def n_active(self) -> int:
+        """The number of components that hold at least half a row."""
+        return len(active(self.counts))
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.clustering.labels.max()) + 1
+
+    @property
+    def weights(self) -> np.ndarray:
+        """E[pi], (K,). Weights that vary by group are averaged over the rows."""
+        weights = self.posterior.weights.mean
+        if "weights" in self.prior.vary:
+            weights = np.average(weights, axis=0, weights=self.summary.group_count.sum(0))
+        return read_only(weights)
+
+    @property
+    def means(self) -> np.ndarray:
+        """m_k, (K, D)."""
+        return read_only(self.posterior.components.mean)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """The inverse of E[Lambda_k], (K, D, D). With groups, it is the covariance within one."""
+        return read_only(self.posterior.components.covariance)
+
+    @property
+    def groups(self) -> Names:
+        """The groups' names, sorted."""
+        return self.prior.groups
+
+    @property
+    def group_weights(self) -> np.ndarray:
+        """Each group's E[pi], (G, K)."""
+        return np.broadcast_to(self.posterior.weights.mean, (len(self.groups), self.n_components))
+
+    @property
+    def group_means(self) -> np.ndarray:
+        """Each group's means, (G, K, D)."""
+        own = self.posterior.group_means
+        means = self.means if own is None else self.means + own.offset.swapaxes(0, 1)
+        return np.broadcast_to(means, (len(self.groups), *self.means.shape))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each component's class, (K,), if there were labels. A free component's is None."""
+        classes: tuple[Hashable, ...] = self.prior.classes
+        plain = len({type(name) for name in classes}) == 1 and np.isscalar(classes[0])
+        return read_only(classes if plain else np.fromiter(classes, object, len(classes)))
+
+    @property
+    def pooled(self) -> Belief:
+        """The posterior without its groups."""
+        weights = self.posterior.weights
+        if "weights" in self.prior.vary:
+            weights = Dirichlet(self.counts + self.prior.group_base)
+        return Belief(weights, self.posterior.components)
+
+    @cached_property
+    def clustering(self) -> Clusters:
+        """Which components make up each cluster. With labels, each class is one."""
+        if not self.prior.classes:
+            return find_clusters(self.weights, self.posterior.components, self.counts)
+        classes = self.prior.classes
+        firsts = [k if name is None else classes.index(name) for k, name in enumerate(classes)]
+        alive = np.union1d(active(self.counts), np.flatnonzero([c is not None for c in classes]))
+        return Clusters(alive, np.unique(np.array(firsts)[alive], return_inverse=True)[1])
+
+    def matching_table(self, x: Any) -> Table:
+        """Check `x`, and put its columns in the fit's order."""
+        return as_table(x, self.columns, self.posterior.components.columns)
