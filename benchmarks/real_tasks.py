@@ -22,8 +22,9 @@ def vowels(folder):
         start = time.perf_counter()
         grouped = vg.fit(x[~held], groups=speaker[~held])
         seconds, pooled = time.perf_counter() - start, vg.fit(x[~held])
+        score = grouped.log_prob(x[held], groups=speaker[held]).mean()
         print(
-            f"Vowels, held-out log density: {grouped.log_prob(x[held], groups=speaker[held]).mean():.2f} "
+            f"Vowels, held-out log density: {score:.2f} "
             f"by speaker (K = {grouped.n_components}, {seconds:.1f} s), "
             f"{pooled.log_prob(x[held]).mean():.2f} pooled (K = {pooled.n_components})"
         )

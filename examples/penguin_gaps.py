@@ -23,6 +23,5 @@ print(by_species.impute(penguins, groups=species)[unmeasured].round(1))
 
 for flipper in (185, 205, 225):
     mass = fit.condition({"flipper_length_mm": flipper}).marginal("body_mass_g")
-    print(
-        f"A flipper of {flipper} mm: {mass.mean[0]:.0f} g, give or take {mass.covariance[0, 0] ** 0.5:.0f}"
-    )
+    deviation = mass.covariance[0, 0] ** 0.5
+    print(f"A flipper of {flipper} mm: {mass.mean[0]:.0f} g, give or take {deviation:.0f}")

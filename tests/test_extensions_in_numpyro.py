@@ -80,7 +80,7 @@ def test_other_methods_reach_the_closed_form(method, batch_size):
 
 
 def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
-    x, group = Sites(1, groups=3, apart=4, shift=0.5, alpha=30).rows(250)
+    x, group = Sites(1, groups=3, apart=3.5, shift=0.3, alpha=30).rows(200)
     x, names = with_gaps(x, 0.15), np.array(["u", "v", "w"])[group]
     fit = vg.fit(x, 3, groups=names)
     fit = vg.fit(x, prior=fit.prior, groups=names)
