@@ -58,7 +58,7 @@ def test_a_full_natural_step_is_one_update(blended):
         scaled = scaled_fit(first, x, None, None, None)
         problem = Problem(EagerRows(scaled.source), scaled.prior, None, False, None)
         before = from_responsibilities(scaled.source, start)
-        stepped = natural_steps(problem, before, 100, 0)(1, 2.0)
+        stepped = natural_steps(problem, before, 100, 0).advance(1, 2.0)
         stepped = replace(stepped, components=scaled.source.units.outward(stepped.components))
     r, beta = first.responsibilities(x), prior.mean_precision
     assert_allclose(stepped.weights.concentration, prior.concentration + r.sum(0))

@@ -36,7 +36,7 @@ def with_cell(value, rows=10, row=7):
         (np.ones((3, 2), complex), "complex"),
         (np.ones((4, 3, 2)), "3 axes"),
         ([[1, 2], [3]], "same length"),
-        ("data.csv", "array or a data frame, not str"),
+        ("data.csv", "or a Parquet file, not 'data.csv'"),
         (sparse.eye_array(3), "dense array"),
         (np.ones((5, 100_000)), "memory.*transposed"),
         (FAITHFUL * 1e200, "column 0 .* rescale"),

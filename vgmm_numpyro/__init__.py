@@ -7,7 +7,7 @@ from vgmm_numpyro.fitting import ConvergenceWarning, fit
 from vgmm_numpyro.gaussian import Gaussian
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.prediction import Mixture
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.result import Fit, load
 
 if TYPE_CHECKING:
     from vgmm_numpyro import blocks
@@ -51,6 +51,7 @@ __all__ = [
     "guide",
     "guide_params",
     "guide_posterior",
+    "load",
     "marginal_model",
     "model",
     "nuts",

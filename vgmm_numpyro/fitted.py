@@ -25,6 +25,7 @@ class Fitted:
     Attributes:
         prior: The complete prior that was used.
         learned: The names of its fields that were learned from the data.
+        estimated: Which of "mean", "resolution" and "components" were set from the data.
         posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
         summary: Each component's count, mean and scatter, which stand in for the rows.
         elbo: The bound on ln p(x) under `prior`, with every constant.
@@ -47,8 +48,9 @@ class Fitted:
     scores: Mapping[int, float]
     n_rows: int
     columns: Names | None
-    tol: float
-    dtype: str
+    estimated: frozenset[str] = frozenset()
+    tol: float = 0.0
+    dtype: str = "float64"
 
     def __post_init__(self) -> None:
         register_pytrees()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.annotations import Annotated
 from vgmm_numpyro.data.prior_checks import checked_prior
+from vgmm_numpyro.data.processes import failing_together, is_spread
 from vgmm_numpyro.data.table import Table, as_table
 from vgmm_numpyro.families.covariance import CHOSEN_AMONG, COVARIANCES
 from vgmm_numpyro.fitted import Fitted
+from vgmm_numpyro.inference.checkpoint import Checkpoint, digest
 from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.solver import METHODS, Settings, solve
+from vgmm_numpyro.solver import METHODS, Settings, regular, solve
+from vgmm_numpyro.values import flattened
 
 
 class ConvergenceWarning(UserWarning):
@@ -44,11 +49,14 @@ def fit(
     seed: int = 0,
     dtype: str = "float64",
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    distributed: bool = False,
 ) -> Fit:
     """Fit a Bayesian Gaussian mixture by raising its ELBO (PRML 10.2).
 
     Args:
-        x: An (N, D) or (N,) array, or a pandas or Polars frame. NaN is a missing value.
+        x: An (N, D) or (N,) array, a pandas or Polars frame, a memory map, the path of a Parquet
+            file, or a sharded `jax.Array`. NaN is a missing value.
         components: The number of slots, K. Some may stay empty. By default K is found.
             With `labels`, it is one for each class, and may be given as {class: count}.
         prior: Fields left out are set or learned from the data.
@@ -67,6 +75,8 @@ def fit(
         seed: Seeds the starts. The same call gives the same result.
         dtype: "float64" or "float32", for the pass over the rows.
         progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
+        checkpoint: A path to keep the fit's progress in. The same call resumes from it.
+        distributed: Whether `x` is this process's share of the rows, under `jax.distributed`.
     """
     dtype, method = arguments.checked_dtype(dtype), arguments.one_of("method", method, METHODS)
     seed = arguments.whole_number("seed", seed, 0)
@@ -75,20 +85,25 @@ def fit(
         raise TypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
     if covariance is not None:
         arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
-    table = init.matching_table(x) if isinstance(init, Fit) else as_table(x)
-    n_rows, columns = table.values.shape
-    rows = Annotated.of(table, sample_weight, groups, labels)
+    distributed = distributed or is_spread(x)
+    if distributed and (method == "svi" or batch_size is not None):
+        raise ValueError('several processes can fit only in closed form, with method="cavi"')
+    with failing_together(distributed):
+        table = init.matching_table(x) if isinstance(init, Fit) else as_table(x)
+        n_rows, columns = table.values.shape
+        rows = Annotated.of(table, sample_weight, groups, labels)
+        if init is not None and not isinstance(init, Fit):
+            init = arguments.checked_responsibilities(init, n_rows)[rows.kept]
+    rows = rows.across_processes() if distributed else rows
     prior = rows.model(prior, vary, components)
     table = rows.under(prior)
-    if table.count < 1.5 < len(table.values) / 2:
+    if table.count < 1.5 < table.n_rows / 2:
         message = "sample_weight counts rows, and these add up to one or less; divide by their mean"
         warnings.warn(message, stacklevel=2)
-    if init is not None and not isinstance(init, Fit):
-        init = arguments.checked_responsibilities(init, n_rows)[rows.kept]
     slots = _slots(
         len(prior.classes) if isinstance(components, Mapping) else components, init, prior
     )
-    arguments.require_room(slots or 1, n_rows, columns, table.n_groups)
+    arguments.require_room(slots or 1, table.n_rows, columns, table.n_groups)
     if slots and prior.classes:
         prior = replace(prior, classes=prior.classes + (None,) * (slots - len(prior.classes)))
     priors = _candidates(prior, covariance or prior.covariance, slots, columns)
@@ -98,12 +113,14 @@ def fit(
     tol = None if tol is None else arguments.checked_tol(tol)
     max_iter = None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1)
 
+    settings = Settings(slots, init, seed, method, batch_size, tol, max_iter, dtype)
+    if distributed or checkpoint is not None:
+        digests = _digests(table, priors, settings)
+        if checkpoint is not None:
+            settings = replace(settings, checkpoint=Checkpoint.at(checkpoint, table, digests))
     with progress_bar(progress) as tick:
-        settings = Settings(slots, init, seed, method, batch_size, tol, max_iter, dtype, tick)
-        result = (
-            _best(table, priors, settings)
-            if method == "cavi"
-            else _stochastic(table, priors, settings)
+        result = (_best if method == "cavi" else _stochastic)(
+            table, priors, replace(settings, tick=tick)
         )
     if tol != 0 and not result.converged:
         message = (
@@ -112,6 +129,25 @@ def fit(
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Fit.of(result)
+
+
+def _digests(table: Table, priors: list[Prior], settings: Settings) -> dict[str, str]:
+    """What tells one call from another, by argument. All processes must agree on it."""
+    prior, init = priors[0], settings.init
+    texts = {name: getattr(settings, name) for name in ("seed", "method", "batch_size", "dtype")}
+    texts |= dict(zip(("tol", "max_iter"), settings.stopping, strict=True))
+    texts |= {"components": settings.slots, "covariance": [each.covariance for each in priors]}
+    texts |= {"vary": prior.vary, "groups": prior.groups, "labels": prior.classes}
+    texts["prior"] = prior.process, list(prior.given()), digest(prior.given().values())
+    arrays = (
+        flattened(a=init.prior, b=init.posterior).values() if isinstance(init, Fitted) else [init]
+    )
+    texts["init"] = init is not None and table.from_all(digest(arrays))
+    own = {name: hashlib.sha256(repr(text).encode()).hexdigest() for name, text in texts.items()}
+    for other in table.from_all(own):
+        if changed := [name for name in own if other[name] != own[name]]:
+            raise ValueError(f"every process must pass the same {' and '.join(changed)}")
+    return own
 
 
 def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) -> list[Prior]:
@@ -128,26 +164,21 @@ def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) 
 
 
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fitted:
-    try:
+    with regular():
         solutions = [solve(table, prior, settings) for prior in priors]
-    except np.linalg.LinAlgError as error:
-        raise ValueError(
-            "a covariance became singular; if x has ties or collinear columns, leave out "
-            "prior.resolution or make it larger"
-        ) from error
     return max(solutions, key=lambda solution: solution.merit).fit
 
 
 def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fitted:
     """Whatever of K and the prior is not given comes from the default fit."""
-    if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table).fields:
+    if settings.slots and len(priors) == 1 and not left_to_learn(priors[0], table.count, 1).fields:
         return _best(table, priors, settings)
     usual = replace(settings, init=None, tol=None, max_iter=None, method="cavi", batch_size=None)
-    default = _best(table, priors, usual)
+    default = _best(table, priors, replace(usual, checkpoint=settings.checkpoint.of("default")))
     result = _best(table, [default.prior], replace(settings, slots=default.n_components))
     if result.converged:
         warn_if_local(result, default)
-    return replace(result, learned=default.learned)
+    return replace(result, learned=default.learned, estimated=default.estimated)
 
 
 def warn_if_local(result: Fitted, default: Fitted) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro import display
+from vgmm_numpyro import display, storage, streaming
+from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data.annotations import Annotated
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.categories import Categories
@@ -59,9 +60,24 @@ class Fit(Fitted, Predictor):
             raise ValueError(f"k must be below the {self.n_components} components, not {k}")
         return Gaussian(self.means[k], self.covariances[k], self.columns)
 
+    def update(
+        self, x: Any, *, sample_weight: Any = None, groups: Any = None, labels: Any = None
+    ) -> Fit:
+        """A new fit that has also seen these rows. The earlier ones count through their summary."""
+        return Fit.of(streaming.updated(self, x, sample_weight, groups, labels))
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `vg.load` reads. A file already there stays until this is whole."""
+        storage.write(self, path)
+
     def describe(self, max_columns: int | None = None) -> str:
         """The printed form, with all the columns unless `max_columns` limits them."""
         return display.describe(self, max_columns)
 
     def __repr__(self) -> str:
         return self.describe(_PRINTED_COLUMNS)
+
+
+def load(path: PathLike) -> Fit:
+    """Read what `Fit.save` wrote. It runs no code from the file."""
+    return Fit.of(storage.read(path))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +15,19 @@ from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL, Ascent, Progress, ascend
-from vgmm_numpyro.inference.backend import hold_rows
-from vgmm_numpyro.inference.default_prior import completed, left_to_learn
+from vgmm_numpyro.inference.backend import hold_rows, is_small
+from vgmm_numpyro.inference.checkpoint import Checkpoint
+from vgmm_numpyro.inference.default_prior import completed, estimated, left_to_learn
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.progress import Tick, silent
-from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.search import RACE_ITERATIONS, charged_for_repeats, search
+from vgmm_numpyro.inference.search import RACE_ITERATIONS, Start, charged_for_repeats, search
 from vgmm_numpyro.inference.starts import rough_start
 from vgmm_numpyro.inference.stochastic import MAX_STEPS, MINIBATCH_TOL, anneal, natural_steps
 from vgmm_numpyro.inference.summarising import from_responsibilities
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
 from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.values import section
 
 METHODS = ("cavi", "svi", "natural")
 _FEWEST_ITERATIONS_FOR_MOVES = 20
@@ -43,6 +46,7 @@ class Settings:
     max_iter: int | None = None
     dtype: str = "float64"
     tick: Tick = silent
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     @property
     def stopping(self) -> tuple[float, int]:
@@ -62,7 +66,7 @@ class Solution(NamedTuple):
 def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     """Any method but "cavi" needs a complete prior."""
     units = Units.of(table, settings.dtype, common=COVARIANCES[given.covariance].across_columns)
-    prior, learning = completed(given, units), left_to_learn(given, table)
+    prior, learning = completed(given, units), left_to_learn(given, table.count, len(units.spread))
     if settings.slots:
         prior = prior.sized(settings.slots)
     init = settings.init
@@ -71,38 +75,59 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         prior = replace(prior, **{name: known[name] for name in learning.fields & known.keys()})
     scaled = units.checked_inward(prior)
     with hold_rows(Source(table, units, scaled.blur), settings.slots or 1, settings.dtype) as rows:
-        problem = Problem(rows, scaled, learning, init is None and not prior.classes, settings.tick)
+        relabel, checkpoint = (
+            init is None and not prior.classes,
+            settings.checkpoint.of(prior.covariance),
+        )
+        problem = Problem(rows, scaled, learning, relabel, settings.tick, checkpoint=checkpoint)
         if settings.slots is None:
             problem = charged_for_repeats(problem)
-        start_prior, start, scores = _start(problem, settings)
+        start = _kept_start(problem, settings)
         if settings.method == "svi" or settings.batch_size:
-            ascent = _annealed(problem, start, settings)
+            ascent = _annealed(problem, start.summary, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
-            ascent = ascend(problem, start_prior, start, *settings.stopping)
+            ascent = ascend(problem, start.prior, start.summary, *settings.stopping)
 
-    state, jacobian = ascent.state, rows.source.log_jacobian
-    prior = _with_learned(
-        prior.sized(state.size), units.outward_belief(state.prior), learning.fields
-    )
-    scores[state.size] = float(state.score)
-    trace = [point._replace(elbo=point.elbo + jacobian) for point in ascent.trace]
-    fit = Fitted(
-        prior=prior,
-        learned=learning.fields,
+    state, found = ascent.state, estimated(given) | (set() if settings.slots else {"components"})
+    fit = as_fitted(problem, prior, ascent, start.scores, 0)
+    fit = replace(fit, estimated=frozenset(found), tol=settings.stopping[0], dtype=settings.dtype)
+    merit = fit.scores[state.size] - learning.cost_of_scale(state.prior.components, state.summary)
+    trace = [point._replace(elbo=e) for point, e in zip(ascent.trace, fit.elbo_trace, strict=True)]
+    return Solution(fit, merit, trace)
+
+
+def as_fitted(
+    problem: Problem, prior: Prior, ascent: Ascent, scores: dict[int, float], offset: float
+) -> Fitted:
+    """Back in the user's units, as `prior` is. `offset` is a constant that the ELBO left out."""
+    state, source, learned = ascent.state, problem.rows.source, problem.learning.fields
+    units, offset = source.units, offset + source.log_jacobian
+    scores = scores | {state.size: float(state.score)}
+    return Fitted(
+        prior=_with_learned(prior.sized(state.size), units.outward_belief(state.prior), learned),
+        learned=learned,
         posterior=units.outward_belief(state.posterior),
         summary=units.outward_summary(state.basis),
-        elbo=trace[-1].elbo,
-        elbo_trace=np.array([point.elbo for point in trace]),
+        elbo=ascent.trace[-1].elbo + offset,
+        elbo_trace=np.array([point.elbo for point in ascent.trace]) + offset,
         converged=ascent.converged,
-        n_iter=trace[-1].steps,
-        scores={size: score + jacobian for size, score in sorted(scores.items())},
-        n_rows=len(table.values),
-        columns=table.names,
-        tol=settings.stopping[0],
-        dtype=settings.dtype,
+        n_iter=ascent.trace[-1].steps,
+        scores={size: score + offset for size, score in sorted(scores.items())},
+        n_rows=source.table.n_rows,
+        columns=source.table.names,
     )
-    merit = fit.scores[state.size] - learning.cost_of_scale(state.prior.components, state.summary)
-    return Solution(fit, merit, trace)
+
+
+@contextmanager
+def regular() -> Iterator[None]:
+    """Say in the user's terms why a factorisation failed."""
+    try:
+        yield
+    except np.linalg.LinAlgError as error:
+        raise ValueError(
+            "a covariance became singular; if x has ties or collinear columns, leave out "
+            "prior.resolution or make it larger"
+        ) from error
 
 
 def _with_learned(prior: Prior, belief: Belief, fields: frozenset[str]) -> Prior:
@@ -119,38 +144,48 @@ def _with_learned(prior: Prior, belief: Belief, fields: frozenset[str]) -> Prior
 def _annealed(problem: Problem, start: Summary, settings: Settings) -> Ascent:
     source, prior, init = problem.rows.source, problem.prior, settings.init
     if settings.method == "natural" and settings.batch_size:
-        advance = natural_steps(problem, start, settings.batch_size, settings.seed)
+        stepper = natural_steps(problem, start, settings.batch_size, settings.seed)
     else:
         from vgmm_numpyro.ppl.svi import svi_steps
 
         posterior = prior.belief().updated(start)
         if isinstance(init, Fitted) and init.prior.form == prior.form:
-            posterior = source.units.inward_posterior(init.posterior)
-        advance = svi_steps(source, prior, posterior, settings.batch_size, settings.seed)
-    ascent = anneal(problem, advance, *settings.stopping)
+            posterior = source.units.inward_belief(init.posterior)
+        stepper = svi_steps(source, prior, posterior, settings.batch_size, settings.seed)
+    ascent = anneal(problem, stepper, *settings.stopping)
     if init is None and prior.exchangeable:
         heaviest_first = ascent.state.posterior.reordered(np.argsort(-ascent.state.summary.count))
         return replace(ascent, state=problem.assessed(ascent.state.prior, heaviest_first))
     return ascent
 
 
-def _start(problem: Problem, settings: Settings) -> tuple[Belief, Summary, dict[int, float]]:
+def _kept_start(problem: Problem, settings: Settings) -> Start:
+    checkpoint = problem.checkpoint.of("start")
+    if saved := checkpoint.saved:
+        prior, summary = problem.kept_prior(saved), section(saved, "summary")
+        return Start(prior, Summary(**summary), {int(k): s for k, s in saved["scores"].tolist()})
+    start = _start(problem, settings)
+    checkpoint.keep(prior=start.prior, summary=start.summary, scores=list(start.scores.items()))
+    return start
+
+
+def _start(problem: Problem, settings: Settings) -> Start:
     init, rows, prior = settings.init, problem.rows, problem.first_prior(settings.slots or 1)
     if isinstance(init, Fitted):
         posterior = init.posterior if init.prior.groups == problem.prior.groups else init.pooled
-        return prior, rows.sweep(rows.source.units.inward_posterior(posterior).log_rho())[0], {}
+        return Start(prior, rows.sweep(rows.source.units.inward_belief(posterior).log_rho())[0], {})
     if init is not None:
         summary = from_responsibilities(rows.source, init)
-        return problem.settled(prior, summary), summary, {}
+        return Start(problem.settled(prior, summary), summary, {})
     if settings.method != "cavi" and problem.prior.classes:
         return search(problem, settings.slots, settings.seed, 1, moving=False)
     if settings.method != "cavi":
-        return prior, rough_start(problem, settings.seed), {}
+        return Start(prior, rough_start(problem, settings.seed), {})
     if settings.slots is None:
         return search(problem, None, settings.seed, RACE_ITERATIONS, moving=True)
     # A small max_iter, or tol=0 on large data, sets the amount of work. Moves would add to it.
     tol, max_iter = settings.stopping
-    rationed = tol == 0 and not isinstance(rows, EagerRows)
+    rationed = tol == 0 and not is_small(rows.source.table, settings.slots)
     moving = max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and not rationed
     iterations = min(max_iter, RACE_ITERATIONS)
     return search(problem, settings.slots, settings.seed, iterations, moving)

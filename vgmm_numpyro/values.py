@@ -2,7 +2,8 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -38,9 +39,8 @@ def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:
         mapped: T = function(first, *others)
         return mapped
     fields: dict[str, Any] = {
-        field.name: map_arrays(function, *(getattr(v, field.name) for v in (first, *others)))
-        for field in dataclasses.fields(first)
-        if not field.metadata.get("static") and getattr(first, field.name) is not None
+        name: map_arrays(function, *(getattr(v, name) for v in (first, *others)))
+        for name in _array_fields(first)
     }
     return dataclasses.replace(first, **fields)  # type: ignore[type-var]
 
@@ -68,3 +68,36 @@ def read_only(array: Any) -> Any:
     copy = np.array(array)
     copy.flags.writeable = False
     return copy[()]
+
+
+def flattened(**values: Any) -> dict[str, np.ndarray]:
+    """The arrays in these values, under dotted names."""
+    arrays: dict[str, np.ndarray] = {}
+    for name, each in values.items():
+        if dataclasses.is_dataclass(each):
+            arrays |= flattened(**{f"{name}.{f}": getattr(each, f) for f in _array_fields(each)})
+        else:
+            arrays[name] = np.asarray(each)
+    return arrays
+
+
+def restored(like: T, arrays: Mapping[str, np.ndarray], name: str) -> T:
+    """The inverse of `flattened`, given a value of the same types."""
+    if not dataclasses.is_dataclass(like):
+        return arrays[name]  # type: ignore[return-value]
+    fields = {f: restored(getattr(like, f), arrays, f"{name}.{f}") for f in _array_fields(like)}
+    return dataclasses.replace(like, **fields)  # type: ignore[type-var]
+
+
+def section(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """The arrays under a dotted name, without it."""
+    return {n[len(name) + 1 :]: array for n, array in arrays.items() if n.startswith(f"{name}.")}
+
+
+def _array_fields(value: Any) -> list[str]:
+    return [name for name in _dynamic_fields(value.__class__) if getattr(value, name) is not None]
+
+
+@cache
+def _dynamic_fields(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls) if not field.metadata.get("static")]

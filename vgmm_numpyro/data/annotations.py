@@ -25,7 +25,12 @@ class Annotated:
     kept: Any
     """The index that picks them from the user's rows."""
     groups: Categories | None
-    labels: Categories | None
+    given_labels: Categories | None
+
+    @property
+    def labels(self) -> Categories | None:
+        """Labels that are all unknown are none."""
+        return self.given_labels if self.given_labels and self.given_labels.names else None
 
     @staticmethod
     def of(table: Table, sample_weight: Any, groups: Any, labels: Any) -> Annotated:
@@ -33,7 +38,21 @@ class Annotated:
         table, kept = weighted(table, sample_weight)
         groups = None if groups is None else checked_groups(groups, n_rows, kept)
         labels = None if labels is None else Categories.of("labels", labels, n_rows).picked(kept)
-        return Annotated(table, kept, groups, labels if labels and labels.names else None)
+        return Annotated(table, kept, groups, labels)
+
+    def across_processes(self) -> Annotated:
+        """These rows as a share of all the processes' rows."""
+        table = replace(self.table, distributed=True)
+        given = [a is not None for a in (table.weights, self.groups, self.given_labels)]
+        form = (table.names, table.values.shape[1], given)
+        if any(other != form for other in table.from_all(form)):
+            raise ValueError(
+                "every process must pass the same columns, "
+                "and all or none of them sample_weight, groups and labels"
+            )
+        table = replace(table, has_gaps=any(table.from_all(table.has_gaps)))
+        groups, labels = (each and each.across(table) for each in (self.groups, self.given_labels))
+        return Annotated(table, self.kept, groups, labels)
 
     def model(self, prior: Prior, vary: Any, components: Any) -> Prior:
         """The prior, told of these groups, classes and gaps."""

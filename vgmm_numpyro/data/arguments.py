@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.disk import is_on_disk, spooled
+from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data.table import Table, row_slices
 
 MAX_COMPONENTS = 10_000
 MAX_WEIGHT = 1e12
@@ -69,7 +71,7 @@ def require_room(components: int, n_rows: int, columns: int, groups: int) -> Non
 
 def finite_array(name: str, given: Any) -> np.ndarray:
     try:
-        array = np.asarray(given, dtype=np.float64)
+        array = np.asarray(own_rows(given), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be numeric: {error}") from error
     if not np.isfinite(array).all():
@@ -95,6 +97,10 @@ def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
         return table, slice(None)
     weights = checked_weights(sample_weight, len(table.values))
     kept = slice(None) if weights.all() else weights > 0
+    values = table.values
+    if is_on_disk(values) and not isinstance(kept, slice):
+        parts = (values[rows][kept[rows]] for rows in row_slices(*values.shape))
+        return replace(table, values=spooled(parts, values.shape[1]), weights=weights[kept]), kept
     return replace(table, weights=weights).picked(kept), kept
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Names
+from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data.table import Names, Table
 
 UNKNOWN = -1
 
@@ -24,7 +25,7 @@ class Categories:
     def of(argument: str, given: Any, n_rows: int) -> Categories:
         """None, NaN and a frame's null are unknown."""
         listed = isinstance(given, list | tuple)  # NumPy would turn a NaN among words into "nan".
-        cells = np.fromiter(given, object, len(given)) if listed else np.asarray(given)
+        cells = np.fromiter(given, object, len(given)) if listed else np.asarray(own_rows(given))
         cells = cells[:, 0] if cells.shape == (n_rows, 1) else cells
         if cells.shape != (n_rows,):
             raise ValueError(
@@ -42,7 +43,7 @@ class Categories:
             except TypeError as error:
                 raise TypeError(f"{argument} must hold names or numbers: {error}") from error
             found = [name.item() if isinstance(name, np.generic) else name for name in places]
-        known = _sorted([name for name in found if not _is_missing(name)])
+        known = in_order([name for name in found if not _is_missing(name)])
         return Categories(known, _places(found, known)[codes])
 
     def picked(self, rows: Any) -> Categories:
@@ -51,6 +52,13 @@ class Categories:
         used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
         names = tuple(name for name, is_used in zip(self.names, used, strict=True) if is_used)
         return Categories(names, _places([*self.names, None], names)[codes])
+
+    def across(self, table: Table) -> Categories:
+        """With the names that the other processes saw."""
+        if not table.distributed:
+            return self
+        names = in_order(list(set().union(*table.from_all(self.names))))
+        return Categories(names, _places([*self.names, None], names)[self.codes])
 
     def among(self, names: Names, argument: str, *, strict: bool) -> np.ndarray:
         """Each row's place among `names`. Any other is refused if `strict`, or else UNKNOWN."""
@@ -72,7 +80,7 @@ def _places(found: Sequence[Hashable], names: Names) -> np.ndarray:
     return np.array([place.get(name, UNKNOWN) for name in found], dtype=np.int32)
 
 
-def _sorted(names: list[Any]) -> Names:
+def in_order(names: list[Any]) -> Names:
     try:
         return tuple(sorted(names))
     except TypeError:  # Words among numbers.

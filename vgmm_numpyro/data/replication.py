@@ -7,9 +7,11 @@ import numpy as np
 from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.threads import in_threads
 
 _SAMPLE_ROWS = 2048
 _FEWEST_ROWS = 10
+_HASH_BITS = 17
 
 
 def replication(table: Table, units: Units) -> tuple[float, int]:
@@ -19,12 +21,18 @@ def replication(table: Table, units: Units) -> tuple[float, int]:
     if not len(sample):
         return 1.0, 1
     keys, first = np.unique(_keys(sample, units), return_index=True)
-    copies = np.zeros(len(keys))
-    for rows in row_slices(*table.values.shape):
+
+    def tally(rows: slice) -> np.ndarray:
         found = _keys(table.values[rows], units)
-        place = np.searchsorted(keys[:-1], found)
-        weights = 1.0 if table.weights is None else table.weights[rows]
-        copies += np.bincount(place, (keys[place] == found) * weights, len(keys))
+        # A small hash table turns most rows away before the search, which is far slower.
+        hits = np.flatnonzero(marked[_hashed(found)])
+        place = np.searchsorted(keys[:-1], found[hits])
+        weights = 1.0 if table.weights is None else table.weights[rows][hits]
+        return np.bincount(place, (keys[place] == found[hits]) * weights, len(keys))
+
+    marked = np.zeros(2**_HASH_BITS, bool)
+    marked[_hashed(keys)] = True
+    copies = np.sum(table.from_all(sum(in_threads(tally, row_slices(*table.values.shape)))), axis=0)
     if np.mean(copies > 1) < 0.1:
         return 1.0, len(keys)
 
@@ -43,3 +51,9 @@ def _keys(x: np.ndarray, units: Units) -> np.ndarray:
     """One number for each row, exactly equal for equal rows, which BLAS does not promise."""
     z = units.scaled(x)
     return (z * np.random.default_rng(0).uniform(1, 2, (len(z), 1))).sum(0)
+
+
+def _hashed(keys: np.ndarray) -> np.ndarray:
+    return (
+        keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _HASH_BITS)
+    ).view(np.int64)

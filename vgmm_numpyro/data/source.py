@@ -32,11 +32,15 @@ class Source:
     def log_jacobian(self) -> float:
         """What to add to the log density of the scaled rows to get that of the user's."""
         table = self.table
-        cells = np.full(len(self.blur), float(table.count))
+        gaps = np.zeros(len(self.blur))
         for index in row_slices(*table.values.shape) if table.has_gaps else ():
             z, weight = self.part(index)
-            cells -= np.isnan(z) @ weight
-        return -float(cells @ np.log(self.units.spread))
+            gaps += np.isnan(z) @ weight
+        return -float((table.count - sum(table.from_all(gaps))) @ np.log(self.units.spread))
+
+    def of(self, table: Table) -> Source:
+        """Other rows, in the same units."""
+        return replace(self, table=table)
 
     def unlabelled(self) -> Source:
         return replace(self, table=replace(self.table, slots=None))

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from vgmm_numpyro.data.disk import parquet_batches, spooled
+from vgmm_numpyro.data.processes import gathered, own_rows, process_index
+
 Names = tuple[Hashable, ...]
 
+T = TypeVar("T")
+
 _CELLS_AT_A_TIME = 2**18
+_BY_ROW = ("values", "weights", "group", "slots")
 
 
 @dataclass(frozen=True)
@@ -24,27 +31,53 @@ class Table:
     names: Names | None
     weights: np.ndarray | None = None
     """How many copies of each row there are. All are positive."""
-    group: np.ndarray | None = None
+    group: Any = None
     """Each row's group, from 0 to `n_groups` - 1."""
     n_groups: int = 0
-    slots: np.ndarray | None = None
+    slots: Any = None
     """(N, 2): the start and stop of the components that each row's label allows."""
     has_gaps: bool = False
     """False promises that there are none."""
+    distributed: bool = False
+    """Whether other processes hold more rows. If so, all must ask for totals at the same points."""
+
+    @cached_property
+    def n_rows(self) -> int:
+        return sum(self.from_all(len(self.values)))
 
     @cached_property
     def count(self) -> float:
         """N, with every copy counted."""
-        return len(self.values) if self.weights is None else float(self.weights.sum())
+        return (
+            self.n_rows if self.weights is None else float(sum(self.from_all(self.weights.sum())))
+        )
 
     @property
     def size(self) -> float:
         """What work is planned by. It is the same for weighted rows as for repeated ones."""
-        return max(self.count, len(self.values))
+        return max(self.count, self.n_rows)
+
+    def from_all(self, own: T) -> list[T]:
+        """What each process found in its own rows."""
+        return gathered(own) if self.distributed else [own]
+
+    def share(self, own: Any) -> tuple[Any, Any]:
+        """The total of this amount over the earlier processes, and the amount."""
+        return sum(gathered(own)[: process_index()]) if self.distributed else 0, own
+
+    def joined(self, part: Table | None = None) -> Table:
+        """Each process's part, by default all its rows, as one table that every process holds."""
+        if not self.distributed:
+            return part or self
+        parts = gathered(part or self.picked(slice(None)))
+        names = [name for name in _BY_ROW if getattr(parts[0], name) is not None]
+        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+        return replace(parts[0], **columns)
 
     def picked(self, rows: np.ndarray | slice) -> Table:
-        by_row = {name: getattr(self, name) for name in ("values", "weights", "group", "slots")}
-        return replace(self, **{name: a[rows] for name, a in by_row.items() if a is not None})
+        """Some of this process's rows, on their own."""
+        by_row = {name: a[rows] for name in _BY_ROW if (a := getattr(self, name)) is not None}
+        return replace(self, distributed=False, **by_row)
 
     def scaled(self, copies: float) -> Table:
         """So many copies of the rows."""
@@ -59,7 +92,10 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
     """Check `x`. Given a fit's `names` and `columns`, a frame's columns are picked by name."""
     if isinstance(x, Table):
         return x
-    table = _from_frame(x, names) if is_frame(x) else _from_array(x)
+    if isinstance(x, str | os.PathLike):
+        table = _from_parquet(x, names)
+    else:
+        table = _from_frame(x, names) if is_frame(x) else _from_array(own_rows(x))
     n_rows, n_columns = table.values.shape
     if n_rows == 0 or n_columns == 0:
         raise ValueError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
@@ -86,6 +122,15 @@ def is_frame(x: Any) -> bool:
     from narwhals.dependencies import is_into_dataframe, is_into_series
 
     return is_into_dataframe(x) or is_into_series(x)
+
+
+def _from_parquet(path: str | os.PathLike[str], names: Names | None) -> Table:
+    """Decoded once, into a temporary file that every pass can then map."""
+    if not os.fspath(path).lower().endswith((".parquet", ".pq")):
+        raise TypeError(f"x must be an array, a data frame or a Parquet file, not {str(path)!r}")
+    batches = (_from_frame(batch, names) for batch in parquet_batches(path, names))
+    empty = next(batches)
+    return Table(spooled((batch.values for batch in batches), empty.values.shape[1]), empty.names)
 
 
 def _from_frame(x: Any, names: Names | None) -> Table:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
 
-from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.data.sampling import favouring, sampled
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.threads import in_threads
 
 Located = TypeVar("Located", GaussWishart, Prior)
 
@@ -67,7 +69,7 @@ class Units:
         mean, scale = (part.mean - self.centre) / self.spread, part.scale * outer(self.spread)
         return replace(part, mean=mean, scale=scale)
 
-    def inward_posterior(self, posterior: Belief) -> Belief:
+    def inward_belief(self, posterior: Belief) -> Belief:
         means = posterior.group_means
         means = means and replace(means, offset=means.offset / self.spread)
         return Belief(posterior.weights, self.inward(posterior.components), means)
@@ -77,10 +79,14 @@ class Units:
         means = means and replace(means, offset=means.offset * self.spread)
         return Belief(posterior.weights, self.outward(posterior.components), means)
 
+    def inward_summary(self, summary: Summary) -> Summary:
+        return summary.moved(lambda mean: (mean - self.centre) / self.spread, 1 / self.spread)
+
     def outward_summary(self, summary: Summary) -> Summary:
-        means = {name: getattr(summary, name) for name in ("mean", "group_mean")}
-        moved = {name: self.centre + self.spread * m for name, m in means.items() if m is not None}
-        return replace(summary, scatter=summary.scatter * outer(self.spread), **moved)
+        return summary.moved(lambda mean: self.centre + self.spread * mean, self.spread)
+
+    def require_representable(self, table: Table, dtype: str) -> None:
+        _require_representable(table, self.spread, _reach(table, self.centre), dtype)
 
     def checked_inward(self, prior: Prior) -> Prior:
         with np.errstate(over="ignore"):
@@ -101,12 +107,12 @@ class Units:
 
 
 def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """A column's values and their weights: in the sample, unless too few of them are there."""
+    """A column's values and their weights: from the sample, or another if it has too few."""
+    if (~np.isnan(sample.values[:, index])).sum() < _FEWEST_VALUES and table.size > _SAMPLE_ROWS:
+        rng = np.random.default_rng(0)
+        sample = favouring(table, _SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
     column = np.array(sample.values[:, index], dtype=np.float64)
-    known = ~np.isnan(column)
-    if known.sum() < _FEWEST_VALUES and len(column) < len(table.values):
-        return _known_values(table, table, index)
-    if not known.any():
+    if not (known := ~np.isnan(column)).any():
         raise ValueError(f"{table.column_name(index)} of x has no values; leave it out")
     return column[known], np.ones(known.sum()) if sample.weights is None else sample.weights[known]
 
@@ -135,9 +141,13 @@ def _step(column: np.ndarray, weights: np.ndarray, spread: float) -> float:
 
 def _reach(table: Table, centre: np.ndarray) -> np.ndarray:
     """The greatest distance from the centre in each column."""
-    blocks = (table.values[rows].T for rows in row_slices(*table.values.shape))
-    distances = (np.abs(np.subtract(block, centre[:, None], order="C")) for block in blocks)
-    return np.fmax.reduce([np.fmax.reduce(distance, axis=1) for distance in distances])
+
+    def of_block(rows: slice) -> np.ndarray:
+        distances = np.subtract(table.values[rows].T, centre[:, None], order="C")
+        return np.fmax.reduce(np.abs(distances, out=distances), axis=1)
+
+    own = reduce(np.fmax, in_threads(of_block, row_slices(*table.values.shape)))
+    return reduce(np.fmax, table.from_all(own))
 
 
 def _require_representable(table: Table, spread: np.ndarray, reach: np.ndarray, dtype: str) -> None:

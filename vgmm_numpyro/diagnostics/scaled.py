@@ -37,7 +37,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
     prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
     source = Source(table, units, prior.blur)
-    posterior = units.inward_posterior(fit.posterior)
+    posterior = units.inward_belief(fit.posterior)
     with hold_rows(source, fit.n_components, "float64") as rows:
         summary, elbo = bound(rows, prior.belief(), posterior)
     same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count

@@ -93,7 +93,7 @@ def pareto_k(scaled: ScaledFit, rng: np.random.Generator) -> float:
     with hold_rows(source, len(summary.count), "float64") as rows:
         log_likelihoods = np.array([rows.sweep(take(joint, index))[1] for index in range(count)])
     # q is the prior times the exponential of the summary's log joint, so the prior cancels.
-    log_ratios = np.sort(log_likelihoods - draws.agreement(summary).trace(0, 1, 2))
+    log_ratios = np.sort(log_likelihoods - summary.agreement(joint).trace(0, 1, 2))
     tail = log_ratios[-int(min(count / 5, 3 * count**0.5)) - 1 :]
     if tail[-1] - tail[0] < 1e-9 * source.table.count:
         return -np.inf  # The ratio is constant, so q is exact.

@@ -54,6 +54,14 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         rows = self._table(X, reset=True)
         return self._holding(fit(rows, sample_weight=sample_weight, seed=seed, **settings))
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Also learn from these rows, by `Fit.update`."""
+        if not hasattr(self, "fit_"):
+            return self.fit(X, sample_weight=sample_weight)
+        return self._holding(
+            self.fit_.update(self._table(X, reset=False), sample_weight=sample_weight)
+        )
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).predict(X)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vgmm_numpyro.archive import Arrays
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
@@ -36,10 +37,14 @@ class Ascent:
 
 def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int) -> Ascent:
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
-    enough, started = allowed_gain(tol, problem.rows.count), time.perf_counter()
-    state = problem.step(prior, summary)
-    trace = [Progress(1, time.perf_counter() - started, float(state.elbo))]
-    slowed = converged = False
+    enough, checkpoint = allowed_gain(tol, problem.rows.count), problem.checkpoint.of("ascent")
+    started = time.perf_counter()
+    if saved := checkpoint.saved:
+        state, trace = problem.resumed(saved), trace_from(saved)
+        slowed, converged = map(bool, saved["flags"])
+    else:
+        state, slowed, converged = problem.step(prior, summary), False, False
+        trace = [Progress(1, time.perf_counter() - started, float(state.elbo))]
     while len(trace) < max_iter and not converged:
         # Learning the prior can cost as much as the pass, and it soon has little left to do.
         count = len(trace) + 1
@@ -50,7 +55,15 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
         # A small gain may be rounding, or a saddle that the next update starts to leave.
         settled = slowed and (due or not problem.learning.fields)
         converged = settled and state.remaining_gain < enough
+        if checkpoint.is_due(last=converged or count == max_iter):
+            checkpoint.keep(
+                prior=state.prior, basis=state.basis, trace=trace, flags=[slowed, converged]
+            )
     return Ascent(state, trace, converged)
+
+
+def trace_from(saved: Arrays) -> list[Progress]:
+    return [Progress(int(steps), *rest) for steps, *rest in saved["trace"].tolist()]
 
 
 def race(

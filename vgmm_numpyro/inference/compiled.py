@@ -1,85 +1,69 @@
-"""The pass over many rows, compiled by JAX for whatever device it has."""
+"""The pass over many rows, compiled by JAX for whatever devices it has."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.disk import is_on_disk
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.inference.kernels import Block, Kernel, Sums
 from vgmm_numpyro.inference.layout import Shelf, packed, shelves
 from vgmm_numpyro.inference.rows import Result, Rows, add_sums
 from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.threads import cores, in_threads
 from vgmm_numpyro.values import map_arrays, register_pytrees, stack, take
 
 register_pytrees()
 
+SMALL_COPY = 2**24  # Bytes that may be held, however little memory the rows take themselves.
+_WINDOW_CELLS = 2**22  # Rows that are not held are sorted into runs this many cells at a time.
 
-@contextmanager
-def compiled_rows(source: Source, dtype: str) -> Iterator[Rows]:
-    # XLA does not spread a loop of small blocks over the cores, so a thread runs each chunk.
-    # BLAS's idle threads would spin on those same cores after every update.
-    with ThreadPoolExecutor(_threads()) as pool, threadpool_limits(1, user_api="blas"):
-        yield CompiledRows(source, dtype, pool)
+
+class _Chunk(NamedTuple):
+    """Blocks of one shape, so that a new N compiles nothing. They lack the row of ones."""
+
+    blocks: Block
+    n_rows: int
+    runs: tuple[int, int]
+    """The number of blocks, and of runs in each."""
+    group: Array
 
 
 class CompiledRows(Rows):
-    """Rows in chunks of one shape, so that a new N compiles nothing."""
+    """Rows are laid out once if that takes no more memory than they do, or else on every pass."""
 
     widest_expansion = 192
 
-    def __init__(self, source: Source, dtype: str, pool: Executor) -> None:
-        self._pool = pool
-        super().__init__(source, dtype)
-
-    def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
+    def _sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         if log_rho.peak.ndim == 1:
-            return super().sweep(log_rho)
+            return super()._sweep(log_rho)
         # Members of a batch take turns, so that its size compiles nothing.
-        members = (self.sweep(take(log_rho, index)) for index in range(len(log_rho.peak)))
+        members = (self._sweep(take(log_rho, index)) for index in range(len(log_rho.peak)))
         summaries, evidences = zip(*members, strict=True)
         return stack(summaries), np.stack(evidences)
 
     def _load(self) -> None:
-        n_blocks, block_rows = _chunk_shape(self.source.table.values.shape[1])
-
-        def stored(piece: Shelf) -> _Chunk:
-            whole = packed(self.source, piece, self.dtype, n_blocks * block_rows)
-            blocks = map_arrays(
-                lambda array: array.reshape(n_blocks, -1, *array.shape[1:]),
-                replace(whole, rows=None),
-            )
-            rows = whole.rows.reshape(-1, n_blocks, block_rows).swapaxes(0, 1)
-            with _precise():
-                blocks = jax.device_put(replace(blocks, rows=rows))
-            runs = (n_blocks, block_rows // piece.run_length)
-            return _Chunk(blocks, -(-piece.n_rows // block_rows), piece.group, runs)
-
-        pieces: list[Shelf] = []
-        for shelf in shelves(self.source.table, block_rows):
-            threads = min(_threads(), -(-shelf.n_rows // (4 * block_rows)))
-            chunks = threads * -(-shelf.n_rows // (threads * n_blocks * block_rows))
-            pieces += shelf.pieces(-(-len(shelf.rows) // chunks))
-        self._chunks = list(self._pool.map(stored, pieces))
+        values, self._held = self.source.table.values, []
+        if values.size * np.dtype(self.dtype).itemsize <= max(
+            SMALL_COPY, 0 if is_on_disk(values) else values.nbytes
+        ):
+            self._held = list(in_threads(self._chunk, self._pieces(len(values))))
 
     def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
         components = len(kernel.peaks)
         slots = _padded_slots(components)
         kernel = take(kernel, slots)
         kernel.peaks[components:] = -np.inf
-        with _precise():
-            kernel = jax.device_put(kernel)
         tilt = None if tilt is None else tilt[slots].swapaxes(0, 1)
 
         def run(chunk: _Chunk) -> Result:
@@ -88,38 +72,70 @@ class CompiledRows(Rows):
                 tilts = np.zeros((*chunk.runs, *tilt.shape[1:]), tilt.dtype)
                 tilts.reshape(-1, *tilt.shape[1:])[: len(chunk.group)] = tilt[chunk.group]
             with _precise():
-                sums, by_run = jax.device_get(_sum_blocks(kernel, chunk.blocks, tilts, chunk.used))
+                sums, by_run = _sum_blocks(kernel, chunk.blocks, tilts, chunk.n_rows)
             if by_run is not None:
-                by_run = by_run.reshape(-1, *tilt.shape[1:])[: len(chunk.group), :components]
-                by_run = by_run.swapaxes(0, 1)
-            kept = Sums(sums.moments[:components], sums.entropy[:components], sums.evidence)
-            return Result(kept, by_run, chunk.group)
+                by_run = np.asarray(by_run).reshape(-1, *tilt.shape[1:])
+                by_run = by_run[: len(chunk.group), :components].swapaxes(0, 1)
+            moments, entropy, evidence = map(np.asarray, sums)
+            return Result(
+                Sums(moments[:components], entropy[:components], evidence), by_run, chunk.group
+            )
 
-        return self._pool.map(run, self._chunks)
+        if self._held:
+            return in_threads(run, self._held)
+        window = max(_WINDOW_CELLS // len(self.source.blur), 1)
+        return in_threads(lambda piece: run(self._chunk(piece)), self._pieces(window))
 
+    def _pieces(self, window: int) -> Iterator[tuple[Source, Shelf, Any]]:
+        """What each chunk holds, and where. XLA runs a loop on one core, so each core gets some."""
+        table, devices = self.source.table, jax.local_devices()
+        n_blocks, block_rows = _chunk_shape(table.values.shape[1])
+        lanes = max(len(devices), cores() if jax.default_backend() == "cpu" else 1)
+        device = cycle(devices)
+        for start in range(0, len(table.values), window):
+            source = self.source.of(table.picked(slice(start, start + window)))
+            for shelf in shelves(source.table, block_rows):
+                used = min(lanes, -(-shelf.n_rows // (4 * block_rows)))
+                chunks = used * -(-shelf.n_rows // (used * n_blocks * block_rows))
+                for piece in shelf.pieces(-(-len(shelf.rows) // chunks)):
+                    yield source, piece, next(device)
 
-class _Chunk(NamedTuple):
-    blocks: Block
-    used: int
-    group: Array
-    runs: tuple[int, int]
-    """The number of blocks, and of runs in each."""
+    def _chunk(self, piece: tuple[Source, Shelf, Any]) -> _Chunk:
+        source, shelf, device = piece
+        n_blocks, block_rows = _chunk_shape(len(source.blur))
+        whole = packed(source, shelf, self.dtype, n_blocks * block_rows)
+        plain = source.table.weights is None and isinstance(shelf.rows, range)
+        blocks = map_arrays(
+            lambda array: array.reshape(n_blocks, -1, *array.shape[1:]),
+            replace(whole, rows=None, weight=None if plain else whole.weight),
+        )
+        rows = whole.rows[1:].reshape(-1, n_blocks, block_rows).swapaxes(0, 1)
+        with _precise():
+            blocks = jax.device_put(replace(blocks, rows=rows), device)
+        runs = n_blocks, block_rows // shelf.run_length
+        return _Chunk(blocks, shelf.n_rows, runs, shelf.group)
 
 
 @jax.jit
-def _sum_blocks(kernel: Kernel, blocks: Block, tilts: Array, used: int) -> tuple[Sums, Array]:
+def _sum_blocks(kernel: Kernel, blocks: Block, tilts: Array, n_rows: int) -> tuple[Sums, Array]:
     """Each block's tilts are replaced by its sums by run, which have their shape."""
+    block_rows = blocks.rows.shape[-1]
 
     def step(index: Array, carried: tuple[Sums | None, Array]) -> tuple[Sums, Array]:
-        total, by_run = carried
-        tilt = None if tilts is None else tilts[index].swapaxes(0, 1)
-        sums, found = kernel(take(blocks, index), tilt)
+        (total, by_run), block = carried, take(blocks, index)
+        real = (index * block_rows + jnp.arange(block_rows) < n_rows).astype(block.rows.dtype)
+        block = replace(
+            block,
+            rows=jnp.concatenate([jnp.ones_like(block.rows[:1]), block.rows]),
+            weight=real if block.weight is None else block.weight,
+        )
+        sums, found = kernel(block, None if tilts is None else tilts[index].swapaxes(0, 1))
         by_run = None if tilts is None else by_run.at[index].set(found.swapaxes(0, 1))
         return sums if total is None else add_sums(total, sums), by_run
 
     shapes, _ = jax.eval_shape(lambda: step(0, (None, tilts)))
     zero = Sums(*(jnp.zeros(part.shape, jnp.float64) for part in shapes))
-    return jax.lax.fori_loop(0, used, step, (zero, tilts))
+    return jax.lax.fori_loop(0, -(-n_rows // block_rows), step, (zero, tilts))
 
 
 @contextmanager
@@ -127,11 +143,6 @@ def _precise() -> Iterator[None]:
     """Allow float64, and stop GPUs from rounding float32 products. Both hold for one thread."""
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         yield
-
-
-def _threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 16) if jax.default_backend() == "cpu" else 1
 
 
 def _chunk_shape(columns: int) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.inference.learned_pooling import Pooling
@@ -32,12 +31,18 @@ def completed(prior: Prior, units: Units) -> Prior:
     return prior.changed(default.given() | pooling | prior.given())
 
 
-def left_to_learn(prior: Prior, table: Table) -> Learning:
+def estimated(prior: Prior) -> set[str]:
+    """The fields that `completed` takes from the data, and that are not then learned."""
+    from_data = {"mean"} if prior.scale is not None else {"mean", "resolution"}
+    return from_data - prior.given().keys()
+
+
+def left_to_learn(prior: Prior, count: float, columns: int) -> Learning:
     fields = {"mean_precision", "dof", "scale", *_pooling_fields(prior)} - prior.given().keys()
     structure = COVARIANCES[prior.covariance]
     if structure.across_components:
         fields.discard("dof")  # It says how much the precisions differ, and tied ones do not.
-    enough_rows = table.count >= _ROWS_PER_COLUMN * table.values.shape[1]
+    enough_rows = count >= _ROWS_PER_COLUMN * columns
     learned, alpha = frozenset(fields), prior.given().get("concentration", 1.0)
     return Learning(learned, structure.correlated and enough_rows, Pooling(learned, alpha))
 

@@ -19,7 +19,6 @@ from vgmm_numpyro.values import take
 def from_labels(source: Source, size: int, taken: int, rng: np.random.Generator) -> Summary:
     """Each class's rows, shared among its slots. The others start only the slots past `taken`."""
     slots = source.table.slots
-    assert slots is not None
     firsts = np.where(slots[:, 1] > size, taken, slots[:, 0])
     chosen = np.full(len(slots), -1)
     for first in np.unique(firsts[firsts < size]):
@@ -32,7 +31,6 @@ def from_labels(source: Source, size: int, taken: int, rng: np.random.Generator)
 def matched(source: Source, prior: Belief, summary: Summary) -> Summary:
     """A summary that was found without the labels, in the order that best agrees with them."""
     table, size = source.table, len(summary.count)
-    assert table.slots is not None
     log_rho, known = prior.updated(summary).log_rho(), np.flatnonzero(table.slots[:, 1] <= size)
     agreement = np.zeros((size, size))
     for part in row_slices(len(known), summary.mean.size):

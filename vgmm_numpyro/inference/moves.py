@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +11,11 @@ from scipy.special import gammaln
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.gauss_wishart import Moments
 from vgmm_numpyro.inference.cuts import best_cuts
+from vgmm_numpyro.inference.past import RowsWithPast
 from vgmm_numpyro.inference.problem import State
 from vgmm_numpyro.inference.summarising import summarise
 from vgmm_numpyro.mixture.summary import Summary, active
@@ -73,7 +74,7 @@ def splits(state: State, sample: Source, rng: np.random.Generator) -> list[Move]
         if part.group_centre is not None:  # The groups' shifts may hide a gap, or be one.
             shifts = part.group_centre[0]
             found[1] += _cuts(state, k, rows - shifts[owners].T, mass, sample.blur, shifts)
-    return _by_turns(*map(_ranked, found))
+    return by_turns(*map(_ranked, found))
 
 
 def _cuts(state: State, k: int, rows: Array, mass: Array, blur: Array, shifts: Array) -> list[Move]:
@@ -105,18 +106,35 @@ def _spread_over(sizes: Array, halves: Summary, shifts: Array) -> Summary:
     )
 
 
-def importance(state: State, source: Source) -> np.ndarray:
+def births(state: State, rows: RowsWithPast) -> list[Move]:
+    """Ways to part a component's new rows from its old ones."""
+    log_rho = state.posterior.log_rho()
+    old, new = rows.placed(log_rho)[0], rows.new.sweep(log_rho)[0]
+    promise = _worth(state, old) + _worth(state, new) - _worth(state, state.summary)
+    both = np.flatnonzero(np.minimum(old.count, new.count) >= 0.5).tolist()
+    return _ranked(
+        Move(frozenset([k]), stack([take(old, k), take(new, k)]), promise[k]) for k in both
+    )
+
+
+def importance(state: State, source: Source) -> Callable[[Table], np.ndarray]:
     """How much to favour each row in a sample for `splits`: the badly explained, and the rare."""
-    log_rho, columns, parts = state.posterior.log_rho(), len(source.blur), []
+    log_rho, columns = state.posterior.log_rho(), len(source.blur)
     rarity = state.basis.count.mean() / np.maximum(state.basis.count, 1)
-    for index in row_slices(len(source.table.values), state.summary.mean.size):
-        z, group = source.part(index)[0], source.table.picked(index).group
-        squares = log_rho.squares(z, group, gaps_in(z))[0].sum(-2)
+
+    def of_few(rows: Table) -> np.ndarray:
+        z = source.units.scaled(rows.values)
+        squares = log_rho.squares(z, rows.group, gaps_in(z) if rows.has_gaps else None)[0].sum(-2)
         labels = (log_rho.peak[:, None] - squares / 2).argmax(0)
         squares = squares[labels, np.arange(len(labels))]
         surprise = np.clip((squares - columns) / (2 * columns) ** 0.5, 0, _MOST_SURPRISE)
-        parts.append(1 + rarity[labels] + surprise**2)
-    return np.concatenate(parts)
+        return 1 + rarity[labels] + surprise**2
+
+    def of_rows(rows: Table) -> np.ndarray:
+        parts = row_slices(len(rows.values), log_rho.centre.size)
+        return np.concatenate([of_few(rows.picked(part)) for part in parts])
+
+    return of_rows
 
 
 def removals(state: State) -> list[Move]:
@@ -124,7 +142,7 @@ def removals(state: State) -> list[Move]:
     alive = active(state.summary.count)
     if len(alive) < 2:
         return []
-    return _by_turns(_merges(state, alive), _deletes(state.summary, alive))
+    return by_turns(_merges(state, alive), _deletes(state.summary, alive))
 
 
 def _merges(state: State, alive: np.ndarray) -> list[Move]:
@@ -159,5 +177,5 @@ def _ranked(moves: Iterable[Move]) -> list[Move]:
     return sorted(moves, key=lambda move: -round(move.promise, 6))
 
 
-def _by_turns(*rankings: list[Move]) -> list[Move]:
+def by_turns(*rankings: list[Move]) -> list[Move]:
     return [move for turn in itertools.zip_longest(*rankings) for move in turn if move]

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from jaxtyping import Float
 
+from vgmm_numpyro.archive import Arrays
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.group_weights import GroupWeights
+from vgmm_numpyro.inference.checkpoint import Checkpoint
 from vgmm_numpyro.inference.learned_prior import Learning
 from vgmm_numpyro.inference.ordering import best_order, reordered
 from vgmm_numpyro.inference.progress import Tick
-from vgmm_numpyro.inference.rows import Rows
+from vgmm_numpyro.inference.rows import Sweeping
 from vgmm_numpyro.mixture.belief import Belief, Weights
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import copies, value
+from vgmm_numpyro.values import copies, restored, section, value
 
 _SETTLING_STEPS = 3
 
@@ -44,7 +46,9 @@ class State:
         return float(self.posterior.kl(self.prior.updated(self.summary)))
 
 
-def bound(rows: Rows, prior: Belief, posterior: Belief) -> tuple[Summary, Float[Array, "*batch"]]:
+def bound(
+    rows: Sweeping, prior: Belief, posterior: Belief
+) -> tuple[Summary, Float[Array, "*batch"]]:
     """The rows as `posterior` assigns them, and its ELBO."""
     summary, evidence = rows.sweep(posterior.log_rho())
     return summary, evidence - posterior.kl(prior)
@@ -52,7 +56,7 @@ def bound(rows: Rows, prior: Belief, posterior: Belief) -> tuple[Summary, Float[
 
 @dataclass(frozen=True)
 class Problem:
-    rows: Rows
+    rows: Sweeping
     prior: Prior
     """In scaled units. Learned fields hold their starting values."""
     learning: Learning
@@ -60,6 +64,7 @@ class Problem:
     tick: Tick
     component_cost: float = math.log(2)
     """Minus the log prior probability of one more component."""
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
     _weights: dict[int, Weights] = field(default_factory=dict)
 
     def first_prior(self, size: int) -> Belief:
@@ -78,6 +83,14 @@ class Problem:
         score = elbo + self.learning.log_hyperprior(prior, summary) + self._size_terms(size)
         self.tick(f"K = {size}")
         return State(prior, basis or summary, posterior, summary, elbo, score)
+
+    def kept_prior(self, saved: Arrays) -> Belief:
+        return restored(self.first_prior(np.size(self.prior.concentration)), saved, "prior")
+
+    def resumed(self, saved: Arrays) -> State:
+        """The state whose `prior` and `basis` a checkpoint kept."""
+        prior, basis = self.kept_prior(saved), Summary(**section(saved, "basis"))
+        return self.assessed(prior, prior.updated(basis), basis)
 
     def advanced(self, state: State, learn: bool = True) -> State:
         prior, summary = state.prior, state.summary

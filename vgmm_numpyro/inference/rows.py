@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -30,17 +30,35 @@ class Result(NamedTuple):
     group: Int[Array, " U"]
 
 
+class Sweeping(Protocol):
+    """What a fit needs of its rows."""
+
+    source: Source
+    count: float
+    """The rows that a pass reads, which tolerances go by."""
+    total: float
+    """With any that are known only by their summary."""
+
+    def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]: ...
+
+
 class Rows(ABC):
     """Scaled rows, held in the form that passes over them are quickest in."""
 
     widest_expansion: int
 
     def __init__(self, source: Source, dtype: str = "float64") -> None:
-        self.source, self.count, self.dtype = source, source.table.count, dtype
+        self.source, self.dtype = source, dtype
+        self.count = self.total = source.table.count
         self._load()
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         """Share each row among the components by the softmax of `log_rho`."""
+        summaries, evidences = zip(*self.source.table.from_all(self._sweep(log_rho)), strict=True)
+        return reduce(Summary.merged, summaries), sum(evidences)
+
+    def _sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
+        """This process's rows."""
         blur, table = self.source.blur, self.source.table
         kernel = choose_kernel(
             log_rho.blurred(blur), self.dtype, self.widest_expansion, table.has_gaps
@@ -57,7 +75,7 @@ class Rows(ABC):
         if self.dtype != "float64" and not _accurate(log_rho, summary, self.dtype):
             self.dtype = "float64"
             self._load()
-            return self.sweep(log_rho)
+            return self._sweep(log_rho)
         return summary.blurred(blur), evidence
 
     @abstractmethod

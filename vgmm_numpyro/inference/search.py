@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.replication import replication
-from vgmm_numpyro.data.sampling import sampled, some_groups
+from vgmm_numpyro.data.sampling import (
+    favouring,
+    sampled_by_class,
+    sampled_by_group,
+)
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference import moves
 from vgmm_numpyro.inference.ascent import RACE_TOL, race
 from vgmm_numpyro.inference.moves import Move
+from vgmm_numpyro.inference.past import RowsWithPast
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.inference.rows import EagerRows
 from vgmm_numpyro.inference.starts import k_means_start, sample_size, views
@@ -39,25 +48,38 @@ def charged_for_repeats(problem: Problem) -> Problem:
     return replace(problem, component_cost=problem.component_cost + charge)
 
 
+class Start(NamedTuple):
+    """Where the final ascent should start, and the best score seen at each K."""
+
+    prior: Belief
+    summary: Summary
+    scores: dict[int, float]
+
+
 def search(
     problem: Problem, slots: int | None, seed: int, race_iterations: int, moving: bool
-) -> tuple[Belief, Summary, dict[int, float]]:
-    """Where the final ascent should start, and the best score seen at each K.
-
-    Many rows are searched on a sample first. If `moving`, moves then go on with all of them.
-    """
+) -> Start:
+    """Many rows are searched on a sample first. If `moving`, moves then go on with all of them."""
     whole = _Search(problem, slots, np.random.default_rng(seed), race_iterations)
     source = problem.rows.source
     if slots and problem.prior.classes:
         return whole.from_labels(slots, moving)
     if source.table.size <= sample_size(slots or 1, source):
         state = whole.from_starts(moving)
-        return state.prior, state.summary, whole.scores
+        return Start(state.prior, state.summary, whole.scores)
     prior, summary = whole.on_a_sample(source, moving)
     if not moving:
-        return prior, summary, {}
-    state = whole.climbed(whole.raced(prior, [summary]))
-    return state.prior, state.summary, whole.scores
+        return Start(prior, summary, {})
+    state = whole.climbed("whole", lambda: whole.raced(prior, [summary]))
+    return Start(state.prior, state.summary, whole.scores)
+
+
+def search_onward(problem: Problem, slots: int | None, prior: Belief, past: Summary) -> Start:
+    """Moves from an earlier fit, for rows that come after it."""
+    whole = _Search(problem, slots, np.random.default_rng(0), RACE_ITERATIONS)
+    summary, _ = problem.rows.sweep(prior.updated(past).log_rho())
+    state = whole.climbed("onward", lambda: whole.raced(prior, [summary]))
+    return Start(state.prior, state.summary, whole.scores)
 
 
 @dataclass(frozen=True)
@@ -73,39 +95,39 @@ class _Search:
     def on_a_sample(self, source: Source, moving: bool) -> tuple[Belief, Summary]:
         """What a search of some rows finds, as a start for all of them."""
         size = sample_size(self.slots or 1, source)
-        table, groups = some_groups(source.table, size, self.rng)
-        sample = sampled(table, size, self.rng)
+        sample, groups = sampled_by_group(source.table, size, self.rng)
         # At full weight, each sampled row would look like a cluster of identical rows.
         copies = max(sample.count / size, 1)
-        rows = EagerRows(replace(source, table=sample.scaled(1 / copies)))
-        part = replace(self, problem=replace(self.problem, rows=rows), scores={})
-        state = part.from_starts(moving)
-        if table.group is None:
+        rows = EagerRows(source.of(sample.scaled(1 / copies)))
+        problem = replace(self.problem, rows=rows, checkpoint=self.problem.checkpoint.of("sample"))
+        state = replace(self, problem=problem, scores={}).from_starts(moving)
+        if sample.group is None:
             return state.prior, state.summary.scaled(copies)
         # More copies would make the sample's chance differences between groups look real.
         return state.prior, state.summary.among_groups(groups, source.table.n_groups)
 
-    def from_labels(self, size: int, moving: bool) -> tuple[Belief, Summary, dict[int, float]]:
+    def from_labels(self, size: int, moving: bool) -> Start:
         """Race starts from the labelled rows against what the rows show without their labels."""
         from vgmm_numpyro.inference import labelled  # SciPy's optimisers are slow to import.
 
         source, classes = self.problem.rows.source, self.problem.prior.classes
         taken = sum(name is not None for name in classes)
         restarts = self._rivals(size, fewest=1) if size > len(set(classes) - {None}) else 1
-        starts = [labelled.from_labels(source, size, taken, self.rng) for _ in range(restarts)]
-        if moving and np.any(source.table.slots[:, 1] > size):  # type: ignore[index]
+        some = source.of(sampled_by_class(source.table, sample_size(size, source), size, self.rng))
+        starts = [labelled.from_labels(some, size, taken, self.rng) for _ in range(restarts)]
+        if moving and np.any(some.table.slots[:, 1] > size):
             free = replace(self, problem=replace(self.problem, relabel=True))
-            starts.append(labelled.matched(source, *free.on_a_sample(source.unlabelled(), moving)))
+            starts.append(labelled.matched(some, *free.on_a_sample(source.unlabelled(), moving)))
         state = self.raced(self.problem.first_prior(size), starts)
-        return state.prior, state.summary, {}
+        return Start(state.prior, state.summary, {})
 
     def from_starts(self, moving: bool) -> State:
         if self.slots is not None:
-            start = self._k_means(self.slots, self._rivals(self.slots, fewest=1))
-            return self.climbed(start) if moving else start
-        from_one = self.climbed(self._k_means(1))
-        many = self._best_doubling(2 * from_one.size + 2)
-        return _better(from_one, self.climbed(many, known=from_one))
+            start = partial(self._k_means, self.slots, self._rivals(self.slots, fewest=1))
+            return self.climbed("slots", start) if moving else start()
+        from_one = self.climbed("one", partial(self._k_means, 1))
+        many = partial(self._best_doubling, 2 * from_one.size + 2)
+        return _better(from_one, self.climbed("many", many, known=from_one))
 
     def _best_doubling(self, size: int) -> State:
         """Single splits can stall, as on a grid. So double K while that helps, or is cheap."""
@@ -117,23 +139,34 @@ class _Search:
             best = _better(best, last)
         return best
 
-    def climbed(self, state: State, known: State | None = None) -> State:
+    def climbed(self, name: str, start: Callable[[], State], known: State | None = None) -> State:
         """Repeat a kind of move while it helps, then try the others, until none does.
 
         Every round gains a fixed margin, or lowers K, or uses up a kind. So the climb ends.
         """
         kinds = [self._shrunk, self._grown] + [self._swapped] * (self.slots is not None)
-        untried = kinds
+        checkpoint = self.problem.checkpoint.of(name)
+        if saved := checkpoint.saved:
+            state, untried = self.problem.resumed(saved), saved["untried"].tolist()
+            self.scores.update({int(size): score for size, score in saved["scores"].tolist()})
+            self.rng.bit_generator.state = json.loads(str(saved["rng"]))
+        else:
+            state, untried = start(), list(range(len(kinds)))
         while untried:
             if known and known.size == state.size and abs(known.score - state.score) < self._margin:
                 break
             kind, last = untried[0], state
-            state = _better(state, kind(state))
+            state = _better(state, kinds[kind](state))
             margin = self._margin * max(state.size - last.size, 1)
             if state.score > last.score + margin or state.size < last.size:
-                untried = [kind] + [other for other in kinds if other != kind]
+                untried = [kind] + [other for other in range(len(kinds)) if other != kind]
             else:
                 untried = untried[1:]
+            if checkpoint.is_due(last=not untried):
+                rng, scores = json.dumps(self.rng.bit_generator.state), list(self.scores.items())
+                checkpoint.keep(
+                    prior=state.prior, basis=state.basis, untried=untried, scores=scores, rng=rng
+                )
         return state
 
     def raced(self, prior: Belief, starts: list[Summary], bar: float = -np.inf) -> State:
@@ -179,18 +212,24 @@ class _Search:
         return self.raced(state.prior, starts, float(state.score)) if starts else state
 
     def _splits(self, state: State) -> list[Move]:
-        source = self.problem.rows.source
-        size = 2 * sample_size(state.size, source)
+        rows = self.problem.rows
+        source, size = rows.source, 2 * sample_size(state.size, rows.source)
+        births = moves.births(state, rows) if isinstance(rows, RowsWithPast) else []
         if source.table.size <= size:
-            return moves.splits(state, source, self.rng)
-        table = sampled(source.table, size, self.rng, moves.importance(state, source))
+            return moves.by_turns(
+                births, moves.splits(state, source.of(source.table.joined()), self.rng)
+            )
+        table = favouring(source.table, size, self.rng, moves.importance(state, source))
         # A sampled row stands for many, so the noise that a cut fits is magnified as many times.
         luck = source.table.size / size * (len(source.blur) + 3)
-        found = moves.splits(state, replace(source, table=table), self.rng)
-        return [replace(move, promise=move.promise - luck) for move in found]
+        found = moves.splits(state, source.of(table), self.rng)
+        return moves.by_turns(
+            births, [replace(move, promise=move.promise - luck) for move in found]
+        )
 
     def _k_means(self, size: int, restarts: int = 1, bar: float = -np.inf) -> State:
         source = self.problem.rows.source
+        source = source.of(source.table.joined())
         each = views(source, "means" in self.problem.prior.vary)
         chosen = itertools.islice(
             itertools.cycle(each), max(restarts, len(each)) if size > 1 else 1
@@ -212,7 +251,12 @@ class _Search:
     @property
     def _most_components(self) -> int:
         table = self.problem.rows.source.table
-        return max(int(min(most_components(table.values.shape[1], table.n_groups), table.count)), 1)
+        return max(
+            int(
+                min(most_components(table.values.shape[1], table.n_groups), self.problem.rows.total)
+            ),
+            1,
+        )
 
 
 def _better(state: State, rival: State) -> State:

@@ -41,7 +41,7 @@ def rough_start(problem: Problem, seed: int) -> Summary:
     """For the stochastic methods: the k-means start that leads highest, as k-means left it."""
     source, prior, rng = problem.rows.source, problem.prior.belief(), np.random.default_rng(seed)
     size = len(problem.prior.concentration)
-    source = replace(source, table=sampled(source.table, sample_size(size, source), rng))
+    source = source.of(sampled(source.table, sample_size(size, source), rng))
     z, *others = views(source, "means" in problem.prior.vary)
     # Distances by the columns, by the clusters' shape in the prior, and with outliers drawn in.
     each = [z, prior.components.precision_root[0].T @ z, np.tanh(z / 2), *others] * _ROUGH_STARTS

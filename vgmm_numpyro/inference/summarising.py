@@ -37,8 +37,9 @@ def from_responsibilities(source: Source, shares: Float[Array, "N K"]) -> Summar
         return summary
 
     summary = reduce(Summary.merged, map(part, row_slices(n_rows, components * lifted)))
-    summary = summary.blurred(source.blur)
-    return summary if table.group is None else summary.with_group_sums(by_group, 0 * summary.mean)
+    if table.group is not None:
+        summary = summary.with_group_sums(by_group, 0 * summary.mean)
+    return reduce(Summary.merged, table.from_all(summary)).blurred(source.blur)
 
 
 def summarise(z: Float[Array, "D N"], weight: Array, r: Float[Array, "K N"]) -> Summary:

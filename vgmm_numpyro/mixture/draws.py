@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy.optimize import linear_sum_assignment
 
 from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.linalg import TINY, log_det, lower_inverse, outer
+from vgmm_numpyro.families.linalg import TINY, log_det, lower_inverse
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
@@ -66,25 +66,11 @@ class Draws:
                 x += self.group_offset[index, labels, group]
         return rows
 
-    def agreement(self, summary: Summary) -> Float[Array, "S K K"]:
-        """The log joint of the rows of summary's component k, were they in a draw's component j."""
-        joint, by_group = self.log_joint(), 0
-        if summary.group_count is not None:
-            sums = summary.group_sums(0 * summary.mean)
-            by_group = np.einsum("kga,sjga->skj", sums, joint.tilt(0, sums.shape[1]), optimize=True)
-        moments = summary.scatter + summary.count[:, None, None] * outer(summary.mean)
-        pull = (self.precision @ self.mean[..., None])[..., 0]
-        return (
-            summary.count[:, None] * (joint.peak - np.vecdot(pull, self.mean) / 2)[:, None]
-            + summary.count[:, None] * (summary.mean @ pull.mT)
-            - np.einsum("kab,sjab->skj", moments, self.precision, optimize=True) / 2
-            + by_group
-        )
-
     def relabelled(self, summary: Summary) -> Draws:
         """Undo label switching: give each draw the order that best explains `summary`."""
         order = [
-            linear_sum_assignment(table, maximize=True)[1] for table in self.agreement(summary)
+            linear_sum_assignment(table, maximize=True)[1]
+            for table in summary.agreement(self.log_joint())
         ]
         index = np.arange(len(order))[:, None], np.array(order)
         return map_arrays(lambda array: array[index], self)

@@ -96,10 +96,14 @@ class Prior:
 
     def sized(self, components: int) -> Prior:
         """With an entry for each of so many components, where one number stood for them all."""
-        names: list[str] = [
-            name for name in ("concentration", "group_base") if name in self.given()
-        ]
-        return self.changed({name: np.full(components, getattr(self, name)) for name in names})
+        return self.changed({n: np.full(components, a) for n, a in self._by_component().items()})
+
+    def unsized(self) -> Prior:
+        """The inverse of `sized`."""
+        return self.changed({name: array[0] for name, array in self._by_component().items()})
+
+    def _by_component(self) -> dict[str, Array]:
+        return {n: a for n, a in self.given().items() if n in ("concentration", "group_base")}
 
     def weights(self) -> Weights:
         if "weights" in self.vary:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Float, Int
 from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.gauss_wishart import Moments
 from vgmm_numpyro.families.linalg import TINY, outer, rounding_floor
+from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.values import value
 
 
@@ -75,6 +77,23 @@ class Summary:
         """The summary of so many copies of the rows."""
         sums = ["count", "scatter", "entropy"] + ["group_count"] * (self.group_count is not None)
         return replace(self, **{name: getattr(self, name) * copies for name in sums})
+
+    def moved(self, place: Callable[[Array], Array], stretch: Float[Array, " D"]) -> Summary:
+        """The summary of the rows at `place`, a map that stretches each column by so much."""
+        by_group = None if self.group_mean is None else place(self.group_mean)
+        scatter = self.scatter * outer(stretch)
+        return replace(self, mean=place(self.mean), scatter=scatter, group_mean=by_group)
+
+    def agreement(self, log_rho: Quadratic) -> Float[Array, "*batch K J"]:
+        """The sum of component j's `log_rho` over the rows of this summary's component k."""
+        shared = Quadratic(log_rho.peak, log_rho.centre, log_rho.root)
+        flat = self.scatter.reshape(len(self.count), -1)
+        total = self.count * shared(self.mean.T)
+        total -= log_rho.precision.reshape(*log_rho.peak.shape, -1) @ flat.T / 2
+        if self.group_count is not None:
+            sums = self.group_sums(0 * self.mean)
+            total += np.tensordot(log_rho.tilt(0, sums.shape[1]), sums, ([-2, -1], [1, 2]))
+        return total.mT
 
     def among_groups(self, places: Int[Array, " G"], groups: int) -> Summary:
         """The same rows, with their groups at these places among more groups."""

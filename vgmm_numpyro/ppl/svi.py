@@ -9,7 +9,7 @@ from numpyro.optim import Adam
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.inference.stochastic import Advance
+from vgmm_numpyro.inference.stochastic import Stepper
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl.guide import guide
@@ -22,22 +22,27 @@ LEARNING_RATE = 0.05
 
 def svi_steps(
     source: Source, prior: Prior, start: Belief, batch_size: int | None, seed: int
-) -> Advance:
+) -> Stepper:
     """Adam on `TraceEnum_ELBO`, in scaled float64. A second fit of one shape compiles nothing."""
     rows, prior = row_arguments(source), numbered(prior)
     if batch_size:
         rows["sample_weight"] = source.part(slice(None))[1]
     with jax.enable_x64(True):
         data = jax.device_put((rows, prior))
-        state = _init(jax.random.key(seed), to_params(start, prior), _picked(rows, slice(2)), prior)
+        state = _init(
+            jax.random.PRNGKey(seed), to_params(start, prior), _picked(rows, slice(2)), prior
+        )
+    leaves, structure = jax.tree.flatten(state)
+    carried = {str(index): leaf for index, leaf in enumerate(leaves)}
 
     def advance(steps: int, rate: float) -> Belief:
-        nonlocal state
         with jax.enable_x64(True):
+            state = jax.tree.unflatten(structure, carried.values())
             state, params = _run(state, steps, rate * LEARNING_RATE, *data, batch_size=batch_size)
+            carried.update(zip(list(carried), jax.tree.leaves(state), strict=True))
             return guide_posterior(params, prior)
 
-    return advance
+    return Stepper(advance, carried)
 
 
 def _svi(learning_rate: Array) -> SVI:

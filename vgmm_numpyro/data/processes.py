@@ -1,0 +1,69 @@
+"""Rows that are spread over the processes of `jax.distributed`."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def is_spread(array: Any) -> bool:
+    """Whether this is a `jax.Array` that other processes hold part of."""
+    jax = sys.modules.get("jax")
+    elsewhere = jax is not None and isinstance(array, jax.Array) and not array.is_fully_addressable
+    return elsewhere and not array.is_fully_replicated
+
+
+def own_rows(array: Any) -> Any:
+    """This process's rows of a spread array. Anything else is its own already."""
+    if not is_spread(array):
+        return array
+    parts = {shard.index[0].start or 0: shard.data for shard in array.addressable_shards}
+    holders = list(array.sharding.devices_indices_map(array.shape).items())
+    owners = {(index[0].start, device.process_index) for device, index in holders}
+    whole_rows = all(part.shape[1:] == array.shape[1:] for part in parts.values())
+    if not whole_rows or len(owners) > len({start for start, _ in owners}):
+        raise ValueError("a sharded array must be split by rows alone, each on one process")
+    ordered = [np.asarray(parts[start]) for start in sorted(parts)]
+    return ordered[0] if len(ordered) == 1 else np.concatenate(ordered)
+
+
+def process_index() -> int:
+    import jax
+
+    return jax.process_index()
+
+
+def gathered(own: T) -> list[T]:
+    """Each process's object, in their order. All must call this at the same point."""
+    from jax.experimental.multihost_utils import process_allgather
+
+    message = pickle.dumps(own)
+    longest = int(process_allgather(np.int32(len(message))).max())
+    # A few sizes of buffer, since each one compiles. Unpickling ignores the padding.
+    padded = message.ljust(1 << max(longest.bit_length(), 12), b"\0")
+    return [
+        pickle.loads(row.tobytes()) for row in process_allgather(np.frombuffer(padded, np.uint8))
+    ]
+
+
+@contextmanager
+def failing_together(distributed: bool) -> Iterator[None]:
+    """If any process refuses its input, all do, where the others would wait for it for ever."""
+    if not distributed:
+        yield
+        return
+    failure = None
+    try:
+        yield
+    except (ValueError, TypeError, OSError) as error:
+        failure = error
+    for index, message in enumerate(gathered(failure and str(failure))):
+        if message:
+            raise ValueError(f"process {index}: {message}") from failure

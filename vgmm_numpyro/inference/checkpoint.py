@@ -1,0 +1,90 @@
+"""Checkpoints: where each loop of a fit had got to, so that the same call can go on from there."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro import archive
+from vgmm_numpyro.data.processes import failing_together, process_index
+from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.values import flattened, section
+
+KIND, VERSION = "vgmm_numpyro checkpoint", 1
+
+_LEAST_PAUSE, _PAUSE_PER_WRITE = 0.5, 20  # Seconds, and writing takes at most a twentieth of them.
+
+
+@dataclass
+class _File:
+    path: archive.PathLike | None
+    """None in the processes that leave the writing to the first."""
+    header: dict[str, Any]
+    arrays: archive.Arrays
+    due: float = 0.0
+
+    def write(self) -> None:
+        started = time.monotonic()
+        if self.path is not None:
+            archive.write(self.path, KIND, VERSION, self.header, self.arrays)
+        now = time.monotonic()
+        self.due = now + max(_LEAST_PAUSE, _PAUSE_PER_WRITE * (now - started))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One loop's part of the file. Without a file, it keeps nothing."""
+
+    file: _File | None = field(default=None)
+    name: str = "fit"
+
+    @staticmethod
+    def at(path: archive.PathLike, table: Table, settings: dict[str, str]) -> Checkpoint:
+        """Open or start one. `settings` holds a digest of each argument."""
+        blocks = (table.values[rows] for rows in row_slices(*table.values.shape))
+        notes = digest(a for a in (table.weights, table.group, table.slots) if a is not None)
+        data = table.from_all([digest(blocks), notes, repr(table.names), table.values.shape[1]])
+        first = not table.distributed or process_index() == 0
+        file = _File(path if first else None, {"data": data, "settings": settings}, {})
+        with failing_together(table.distributed):
+            if first and Path(path).exists():
+                with archive.reading(path, KIND, VERSION) as (header, file.arrays):
+                    changed = [n for n, text in settings.items() if header["settings"][n] != text]
+                    changed = ["data"] * (header["data"] != data) or changed
+                if changed:
+                    raise ValueError(
+                        f"the checkpoint {path} is of a fit with other {' and '.join(changed)}; "
+                        "delete it, or give another path"
+                    )
+            file.write()  # A path that cannot be written fails now, not after hours.
+        file.arrays = table.from_all(file.arrays)[0]
+        return Checkpoint(file)
+
+    def of(self, loop: str) -> Checkpoint:
+        return replace(self, name=f"{self.name}.{loop}")
+
+    @property
+    def saved(self) -> archive.Arrays:
+        return {} if self.file is None else section(self.file.arrays, self.name)
+
+    def is_due(self, last: bool = False) -> bool:
+        return self.file is not None and (last or time.monotonic() >= self.file.due)
+
+    def keep(self, **values: Any) -> None:
+        """Write these arrays and values."""
+        if self.file is not None:
+            self.file.arrays |= {f"{self.name}.{n}": a for n, a in flattened(**values).items()}
+            self.file.write()
+
+
+def digest(arrays: Iterable[Any]) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(np.ascontiguousarray(array, np.float64).data)
+    return total.hexdigest()

@@ -1,0 +1,87 @@
+"""Saved fits. docs/saving.md describes the format."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro import archive
+from vgmm_numpyro.data.prior_checks import checked_prior
+from vgmm_numpyro.fitted import Fitted
+from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.values import flattened, restored, section
+
+KIND, VERSION = "vgmm_numpyro fit", 1
+
+_PLAIN = ("elbo", "converged", "n_iter", "n_rows", "tol", "dtype")
+_SETS = ("learned", "estimated")
+_TIMES: dict[str, Any] = {
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "time": datetime.time,
+}
+
+
+def write(fit: Fitted, path: archive.PathLike) -> None:
+    prior = fit.prior
+    header = {name: getattr(fit, name) for name in _PLAIN}
+    header |= {name: sorted(getattr(fit, name)) for name in _SETS}
+    header |= {name: getattr(prior, name) for name in ("process", "covariance", "vary", "missing")}
+    names = {"columns": fit.columns, "groups": prior.groups, "classes": prior.classes}
+    header |= {key: _spelled(each) for key, each in names.items()}
+    header["scores"] = list(fit.scores.items())
+    arrays = flattened(prior=prior, posterior=fit.posterior, summary=fit.summary)
+    archive.write(path, KIND, VERSION, header, arrays | {"elbo_trace": fit.elbo_trace})
+
+
+def read(path: archive.PathLike) -> Fitted:
+    with archive.reading(path, KIND, VERSION) as (header, arrays):
+        prior = replace(
+            Prior().changed(section(arrays, "prior")),
+            **{name: header[name] for name in ("process", "covariance", "missing")},
+            **{name: _name(header[name]) for name in ("vary", "groups", "classes")},
+        )
+        summary = Summary(**section(arrays, "summary"))
+        checked_prior(prior, *summary.mean.shape)
+        blank = prior.belief().updated(summary.scaled(0))
+        for name, array in flattened(posterior=blank).items():
+            if arrays[name].shape != array.shape or not np.isfinite(arrays[name]).all():
+                raise ValueError(f"{name} does not suit the rest")
+        return Fitted(
+            prior=prior,
+            posterior=restored(blank, arrays, "posterior"),
+            summary=summary,
+            elbo_trace=arrays["elbo_trace"],
+            scores=dict(header["scores"]),
+            columns=_name(header["columns"]),
+            learned=frozenset(header["learned"]),
+            estimated=frozenset(header["estimated"]),
+            **{name: header[name] for name in _PLAIN},
+        )
+
+
+def _spelled(name: Hashable) -> Any:
+    """A name, or a tuple of them, in JSON's terms."""
+    name = name.item() if isinstance(name, np.generic) else name
+    if name is None or isinstance(name, str | int | float):
+        return name
+    if isinstance(name, tuple):
+        return [_spelled(part) for part in name]
+    for tag, kind in _TIMES.items():
+        if isinstance(name, kind):
+            return {tag: name.isoformat()}
+    raise TypeError(
+        f"the name {name!r} cannot be saved; fit with text, numbers, dates or tuples of those"
+    )
+
+
+def _name(spelled: Any) -> Any:
+    if isinstance(spelled, dict):
+        [(tag, text)] = spelled.items()
+        return _TIMES[tag].fromisoformat(text)
+    return tuple(map(_name, spelled)) if isinstance(spelled, list) else spelled
