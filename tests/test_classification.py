@@ -185,3 +185,13 @@ def test_without_scikit_learn_the_message_says_what_to_install():
     program = "import sys; sys.modules['sklearn'] = None; import vgmm_numpyro.estimators"
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install scikit-learn" in run.stderr
+
+
+def test_names_are_matched_wherever_they_come():
+    x, y = penguins()
+    frame, y = pd.DataFrame(x, columns=list("abcd")), pd.Series(y)
+    model = Discriminant(priors=y.value_counts()).fit(frame, y)
+    assert_allclose(model.priors_, Discriminant().fit(frame, y).priors_)
+    assert_array_equal(model.fit_.predict(frame[list("dcba")]), model.fit_.predict(x))
+    gaussian = Whitener().fit(frame).gaussian_
+    assert gaussian.mahalanobis(frame.iloc[0][::-1]) == gaussian.mahalanobis(x[0])

@@ -94,8 +94,42 @@ def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
     for name in ("weights", "group_mean", "covariance"):
         ratio = (data.posterior[name].std("draw") / exact[name].std("draw")).values
         assert 0.8 < ratio.min() <= ratio.max() < 1.2
-        assert (narrow[name].std("draw") / exact[name].std("draw")).values.mean() < 0.85
+    assert (narrow[name].std("draw") / exact[name].std("draw")).values.mean() < 0.8
     pointwise = special.logsumexp(data.log_likelihood["x"].values[0], axis=0) - np.log(2000)
     assert np.abs(pointwise - fit.log_prob(x, groups=names)).mean() < 0.02
     simulated = data.posterior_predictive["x"].values[0][:, names == "u"].mean((0, 1))
     assert_allclose(simulated, fit.group("u").mean, atol=0.05)
+
+
+def test_traced_arguments_mean_what_concrete_ones_do():
+    fit = vg.fit(X, 3, groups=GROUP)
+    sites = {"weights": fit.group_weights, "mean": fit.means, "group_mean": fit.group_means}
+    sites["precision"] = np.linalg.inv(fit.covariances)
+
+    sites = jax.tree.map(jax.numpy.asarray, sites)
+
+    def density(scale, groups):
+        prior = replace(fit.prior, scale=scale)
+        return log_density(vg.marginal_model, (X, prior), {"groups": groups}, sites)[0]
+
+    assert_allclose(jax.jit(density)(0.3, GROUP), density(0.3 * np.eye(2), GROUP), rtol=1e-5)
+    assert np.isnan(jax.jit(density)(0.3, GROUP * 2))
+
+
+def test_a_shifted_guide_matches_a_shifted_model():
+    offset = np.random.default_rng(0).normal(size=X.shape)
+    fit = vg.fit(X, prior=vg.fit(X, 3).prior, tol=0, max_iter=500)
+    each = offset[:, None].repeat(3, axis=1)
+
+    def model():
+        mean, precision = vg.blocks.components(fit.prior)
+        parts = vg.blocks.Components(mean + each, precision)
+        vg.blocks.likelihood(X + offset, vg.blocks.weights(fit.prior), parts, fit.prior)
+
+    def guide():
+        parts = vg.blocks.guide_components(fit).shifted(each)
+        vg.blocks.guide_assignments(X + offset, vg.blocks.guide_weights(fit), parts, fit.prior)
+
+    with jax.enable_x64(True):
+        loss = jax.jit(lambda key: TraceEnum_ELBO(max_plate_nesting=1).loss(key, {}, model, guide))
+        assert -float(loss(jax.random.key(0))) == pytest.approx(fit.elbo, abs=1e-6)

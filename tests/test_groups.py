@@ -186,3 +186,28 @@ def test_names_that_cannot_be_meant(named):
         vg.fit(x, 3).predict(x, groups=names)
     with pytest.raises(ValueError, match="pass the same groups="):
         fit.responsibilities(x)
+
+
+def test_clusters_are_judged_within_groups():
+    rng, group, labels = np.random.default_rng(0), np.arange(900) % 10, np.arange(900) // 300
+    x = 10 * rng.normal(size=(10, 2))[group] + rng.normal(size=(900, 2)) + np.outer(labels, [8, 0])
+    fit = vg.fit(x, groups=group)
+    assert fit.n_clusters == fit.n_components == 3
+
+
+def test_one_name_of_any_kind_stands_for_all_rows_but_a_column_does_not(named):
+    x, names, fit = named
+    for groups in (
+        pd.cut(x[:, 0], 2),
+        pl.Series(np.arange(320) % 2).cast(pl.Date),
+        [(1, 2), (3, 4)] * 160,
+    ):
+        other = vg.fit(x, 3, groups=groups)
+        assert_allclose(
+            other.log_prob(x, groups=other.groups[0]), other.group(other.groups[0]).log_prob(x)
+        )
+    frame = pd.DataFrame(x).assign(site=names)
+    with pytest.raises(ValueError, match=r"pass x\['site'\]"):
+        vg.fit(frame[[0, 1]], 3, groups=names).predict(frame, groups="site")
+    with pytest.raises(TypeError, match="holds 0, but the fit's are like 'east'"):
+        fit.predict(x, groups=np.arange(320) % 4)

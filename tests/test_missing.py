@@ -142,3 +142,22 @@ def test_memory_is_bounded_when_every_row_has_its_own_pattern():
 def test_refusals(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call(vg.fit(blobs(rows=20)[0], 3))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nine_tenths_missing_reaches_the_maximum_likelihood(seed):
+    x = np.random.default_rng(seed).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 9000)
+    seen = x[:, 0] < np.quantile(x[:, 0], 0.1)
+    best = np.polyval(np.polyfit(*x[seen].T, 1), x[:, 0].mean())
+    x[~seen, 1] = np.nan
+    assert_allclose(vg.fit(x).means, [[x[:, 0].mean(), best]], atol=0.03)
+
+
+def test_a_group_that_never_measured_a_column_is_unsure_of_it():
+    rng, group = np.random.default_rng(1), np.arange(3000) % 60
+    x = 3 * rng.normal(size=(60, 2))[group] + rng.normal(size=(3000, 2))
+    holed = np.where((group < 25)[:, None] & [False, True], np.nan, x)
+    fit = vg.fit(holed, groups=group)
+    filled, std = (each[group < 25, 1] for each in fit.impute(holed, groups=group, return_std=True))
+    assert np.sqrt((((filled - x[group < 25, 1]) / std) ** 2).mean()) == pytest.approx(1, abs=0.25)
+    assert_allclose(fit.log_prob(x, groups=group)[group == 3], fit.group(3).log_prob(x[group == 3]))

@@ -92,11 +92,11 @@ def test_a_late_cluster_gets_its_own_component(seed, components):
     fit = vg.fit(x[early[:300]], components)
     for batch in np.array_split(early[300:], 9):
         fit = fit.update(x[batch])
-    assert fit.n_active == 2
+    assert fit.n_clusters == 2
     for batch in np.array_split(late, 3):
         fit = fit.update(x[batch])
-    assert (fit.n_active, fit.n_components) == (3, components or 3)
-    assert same_partition(fit.predict(x[::50]), labels[::50])
+    assert (fit.n_clusters, fit.n_components) == (3, components or 3)
+    assert same_partition(fit.clusters(x[::50]), labels[::50])
     assert fit.counts.sum() == pytest.approx(3660)
     assert fit.elbo == pytest.approx(vg.fit(x[np.r_[early, late]], components).elbo, abs=5)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from vgmm_numpyro import blocks
     from vgmm_numpyro.diagnostics.comparison import Comparison, compare
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
-    from vgmm_numpyro.diagnostics.export import sites_to_arviz
+    from vgmm_numpyro.diagnostics.datasets import sites_to_arviz
     from vgmm_numpyro.diagnostics.sampling import nuts
     from vgmm_numpyro.diagnostics.variational import to_arviz
     from vgmm_numpyro.ppl.guide import guide
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # These import JAX and NumPyro, which takes longer than most fits.
 _LAZY = {
-    "sites_to_arviz": "diagnostics.export",
+    "sites_to_arviz": "diagnostics.datasets",
     "Comparison": "diagnostics.comparison",
     "compare": "diagnostics.comparison",
     "nuts": "diagnostics.sampling",

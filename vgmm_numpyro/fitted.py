@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.data.categories import name_array
 from vgmm_numpyro.data.table import Names, Table, as_table
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.mixture.belief import Belief
@@ -16,6 +17,8 @@ from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary, active
 from vgmm_numpyro.values import map_arrays, read_only, register_pytrees
+
+_GROUPS_TO_JUDGE_BY = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +38,8 @@ class Fitted:
         scores: The best score seen at each K that was tried on all the rows.
         n_rows: The number of rows fitted.
         columns: Their names, if they came in a frame.
+        missed: If there were gaps, how many of each component's rows lack each column: (K, G, D)
+            by group, or (K, 1, D).
     """
 
     prior: Prior
@@ -48,14 +53,16 @@ class Fitted:
     scores: Mapping[int, float]
     n_rows: int
     columns: Names | None
+    missed: np.ndarray | None = None
     estimated: frozenset[str] = frozenset()
     tol: float = 0.0
     dtype: str = "float64"
 
     def __post_init__(self) -> None:
         register_pytrees()
-        for name in ("prior", "posterior", "summary", "elbo_trace"):
-            object.__setattr__(self, name, map_arrays(read_only, getattr(self, name)))
+        for name in ("prior", "posterior", "summary", "elbo_trace", "missed"):
+            if (part := getattr(self, name)) is not None:
+                object.__setattr__(self, name, map_arrays(read_only, part))
 
     @property
     def counts(self) -> np.ndarray:
@@ -114,12 +121,10 @@ class Fitted:
     @property
     def classes(self) -> np.ndarray:
         """Each component's class, (K,), if there were labels. A free component's is None."""
-        classes: tuple[Hashable, ...] = self.prior.classes
-        plain = len({type(name) for name in classes}) == 1 and np.isscalar(classes[0])
-        return read_only(classes if plain else np.fromiter(classes, object, len(classes)))
+        return read_only(name_array(self.prior.classes))
 
     @property
-    def pooled(self) -> Belief:
+    def ungrouped(self) -> Belief:
         """The posterior without its groups."""
         weights = self.posterior.weights
         if "weights" in self.prior.vary:
@@ -129,8 +134,16 @@ class Fitted:
     @cached_property
     def clustering(self) -> Clusters:
         """Which components make up each cluster. With labels, each class is one."""
+        shared = self.posterior.components
         if not self.prior.classes:
-            return find_clusters(self.weights, self.posterior.components, self.counts)
+            places = [shared.mean]
+            if "means" in self.prior.vary:  # No rows need lie at the shared means.
+                largest = np.argsort(-self.summary.group_count.sum(0))[:_GROUPS_TO_JUDGE_BY]
+                places = list(self.group_means[largest])
+            each = (
+                find_clusters(self.weights, replace(shared, mean=m), self.counts) for m in places
+            )
+            return sorted(each, key=lambda found: found.labels.max())[len(places) // 2]
         classes = self.prior.classes
         firsts = [k if name is None else classes.index(name) for k, name in enumerate(classes)]
         alive = np.union1d(active(self.counts), np.flatnonzero([c is not None for c in classes]))

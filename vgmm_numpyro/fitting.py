@@ -12,7 +12,7 @@ import numpy as np
 
 from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data import arguments
-from vgmm_numpyro.data.annotations import Annotated
+from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.data.processes import failing_together, is_spread
 from vgmm_numpyro.data.table import Table, as_table
@@ -89,13 +89,15 @@ def fit(
     if distributed and (method == "svi" or batch_size is not None):
         raise ValueError('several processes can fit only in closed form, with method="cavi"')
     with failing_together(distributed):
+        for name, given in (("groups", groups), ("labels", labels)):
+            arguments.require_column(name, given)
         table = init.matching_table(x) if isinstance(init, Fit) else as_table(x)
         n_rows, columns = table.values.shape
-        rows = Annotated.of(table, sample_weight, groups, labels)
+        rows = AnnotatedRows.of(table, sample_weight, groups, labels)
         if init is not None and not isinstance(init, Fit):
             init = arguments.checked_responsibilities(init, n_rows)[rows.kept]
     rows = rows.across_processes() if distributed else rows
-    prior = rows.model(prior, vary, components)
+    prior = rows.recorded_in(prior, vary, components)
     table = rows.under(prior)
     if table.count < 1.5 < table.n_rows / 2:
         message = "sample_weight counts rows, and these add up to one or less; divide by their mean"

@@ -137,7 +137,9 @@ class Gaussian:
         return len(self.mean) > 1 and np.shape(x) == self.mean.shape
 
     def _table(self, x: Any) -> Table:
-        return as_table([x] if self._is_one_row(x) else x, self.columns, len(self.mean))
+        if self._is_one_row(x):
+            x = [[x[name] for name in self.columns] if self.columns and hasattr(x, "keys") else x]
+        return as_table(x, self.columns, len(self.mean))
 
     def _centred(self, x: Any) -> np.ndarray:
         centred = _complete(self._table(x)).values - self.mean

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.families.covariance import Covariance
 from vgmm_numpyro.families.linalg import log_det
 from vgmm_numpyro.families.quadratic import Quadratic
@@ -16,14 +16,19 @@ from vgmm_numpyro.gaussian import Gaussian
 
 @dataclass(frozen=True)
 class PlugIn:
-    counts: np.ndarray
+    weights: np.ndarray
     gaussians: list[Gaussian]
 
     @staticmethod
     def estimate(
-        x: np.ndarray, shares: np.ndarray, structure: Covariance, owners: Sequence[str]
+        x: Table,
+        copies: np.ndarray,
+        shares: np.ndarray,
+        structure: Covariance,
+        owners: Sequence[str],
     ) -> PlugIn:
-        """From each row's (N, K) weight in each component. `owners` names those for an error."""
+        """From each row's (N, K) share in each component. `owners` names those for an error."""
+        shares = shares * copies[:, None]
         counts, own = shares.sum(0), [Gaussian.estimate(x, sample_weight=w) for w in shares.T]
         scatters = counts[:, None, None] * np.array([each.covariance for each in own])
         dofs, scatters = structure.pooled(counts, scatters)
@@ -37,17 +42,17 @@ class PlugIn:
                     subject = f"there are {counts.sum():.6g} rows about {len(counts)} means"
                 raise ValueError(
                     f"the plug-in rule cannot invert a singular covariance: {subject} in "
-                    f"{x.shape[1]} columns. It needs more rows than columns, none of which is "
-                    'constant or a combination of others. rule="predictive" has no such need'
+                    f"{x.values.shape[1]} columns. It needs more rows than columns, none "
+                    'of them constant or a combination of others. rule="predictive" does not'
                 )
-        return PlugIn(counts, gaussians)
+        return PlugIn(counts / counts.sum(), gaussians)
 
-    def log_densities(self, x: np.ndarray) -> np.ndarray:
-        """ln N(x | k), less D ln(2 pi) / 2, (N, K)."""
+    def log_joint(self, x: np.ndarray) -> np.ndarray:
+        """ln p(x, k), less D ln(2 pi) / 2, (N, K)."""
         means = np.array([each.mean for each in self.gaussians])
         roots = np.array([each.precision_root for each in self.gaussians])
         density, parts = (
-            Quadratic(log_det(roots) / 2, means - means[0], roots),
+            Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots),
             row_slices(len(x), means.size),
         )
         return np.concatenate([density((x[part] - means[0]).T).T for part in parts])

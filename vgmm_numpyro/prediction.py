@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -13,14 +13,13 @@ import numpy as np
 from vgmm_numpyro.data.arguments import finite_array, whole_number
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.frames import like_input
-from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, row_slices
+from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, is_frame
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.mixture.predictive import NEW_GROUP, Predictive, log_sum_exp, softmax
+from vgmm_numpyro.families.softmax import log_sum_exp, softmax
+from vgmm_numpyro.inference.rowwise import by_row
+from vgmm_numpyro.mixture.predictive import NEW_GROUP, Predictive
 from vgmm_numpyro.values import read_only
-
-Logits = Callable[[np.ndarray, Table], np.ndarray]
-"""From (D, N) rows and their part of the table to (K, N)."""
 
 
 class Predictor(ABC):
@@ -66,13 +65,18 @@ class Predictor(ABC):
         """
         table = self._table(x, groups)
         filled = np.array(table.values, dtype=np.float64)
-        variances, gappy = np.zeros(filled.shape), np.flatnonzero(np.isnan(filled).any(1))
-        for index, rows, part, logits in self._parts(table, self._log_joint, gappy):
-            mean, variance = self.predictive.completed(
-                rows, part.group, gaps_in(rows), softmax(logits)
+        variances = np.zeros(filled.shape)
+
+        def complete(law: Predictive, rows: np.ndarray, part: Table, logits: np.ndarray) -> Any:
+            mean, variance = law.completed(rows, part.group, gaps_in(rows), softmax(logits))
+            return np.stack(
+                [np.where(np.isnan(rows), *pair).T for pair in ((mean, rows), (variance, 0))], 1
             )
-            filled[index] = np.where(np.isnan(rows), mean, rows).T
-            variances[index] = np.where(np.isnan(rows), variance, 0).T
+
+        if len(gappy := np.flatnonzero(np.isnan(filled).any(1))):
+            filled[gappy], variances[gappy] = by_row(
+                self.predictive, table, complete, gappy
+            ).swapaxes(0, 1)
         result = like_input(x, table.names, filled, changed=np.isnan(table.values).any(0))
         return (result, like_input(x, table.names, np.sqrt(variances))) if return_std else result
 
@@ -129,36 +133,21 @@ class Predictor(ABC):
             if groups is not None:
                 raise ValueError("groups was passed, but the fit was made without any")
             return table
-        each = not (groups is None or np.isscalar(groups))
+        each = np.iterable(groups) and not isinstance(groups, str)
+        each = each and not (isinstance(groups, tuple) and groups in self.groups)
+        if (
+            not each
+            and groups not in self.groups
+            and is_frame(x)
+            and groups in getattr(x, "columns", ())
+        ):
+            raise ValueError(f"groups takes the names themselves: pass x[{groups!r}]")
         named = Categories.of("groups", groups if each else [groups], n_rows if each else 1)
         codes = named.among(self.groups, "groups", strict=False)
         return replace(table, group=np.broadcast_to(codes, n_rows))
 
-    def _log_joint(self, rows: np.ndarray, part: Table) -> np.ndarray:
-        return self.predictive.log_joint(rows, part.group, gaps_in(rows) if part.has_gaps else None)
-
     def _by_row(self, x: Any, groups: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
-        parts = self._parts(self._table(x, groups), self._log_joint)
-        return np.concatenate([finish(logits) for *_, logits in parts])
-
-    def _parts(
-        self, table: Table, logits_of: Logits, chosen: np.ndarray | None = None
-    ) -> Iterator[tuple[Any, np.ndarray, Table, np.ndarray]]:
-        """A few rows at a time: their index, their values as (D, N), their table and logits."""
-        count = len(table.values if chosen is None else chosen)
-        for some in row_slices(count, self.predictive.parts.mean.size):
-            index = some if chosen is None else chosen[some]
-            part = table.picked(index)
-            rows = np.array(part.values.T, dtype=np.float64, order="C")
-            with np.errstate(over="ignore", invalid="ignore"):
-                logits = logits_of(rows, part)
-            if not (usable := np.isfinite(logits.max(0))).all():
-                row = np.arange(len(table.values))[index][usable.argmin()]
-                raise ValueError(
-                    f"row {row} of x is so far from every component "
-                    "that its squared distance is beyond floating point"
-                )
-            yield index, rows, part, logits
+        return by_row(self.predictive, self._table(x, groups), lambda *found: finish(found[-1]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

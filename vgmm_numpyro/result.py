@@ -11,13 +11,15 @@ import numpy as np
 
 from vgmm_numpyro import display, storage, streaming
 from vgmm_numpyro.archive import PathLike
-from vgmm_numpyro.data.annotations import Annotated
+from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.source import row_logits
+from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.gaussian import Gaussian
-from vgmm_numpyro.mixture.predictive import Predictive, softmax
+from vgmm_numpyro.inference.rowwise import by_row
+from vgmm_numpyro.mixture.predictive import Predictive
 from vgmm_numpyro.prediction import Mixture, Predictor
 
 _PRINTED_COLUMNS = 16
@@ -32,7 +34,7 @@ class Fit(Fitted, Predictor):
 
     @cached_property
     def predictive(self) -> Predictive:
-        return Predictive.of(self.prior.belief(), self.posterior)
+        return Predictive.of(self.prior.belief(), self.posterior, self.missed)
 
     def clusters(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """Like `predict`, but components with no dip in density between them count as one, (N,)."""
@@ -41,11 +43,17 @@ class Fit(Fitted, Predictor):
 
     def responsibilities(self, x: Any, *, groups: Any = None, labels: Any = None) -> np.ndarray:
         """The variational r_nk, (N, K). Only the groups that were fitted have them."""
-        rows = Annotated.of(self.matching_table(x), None, groups, labels)
+        table = self.matching_table(x)
+        groups = [groups] * table.n_rows if isinstance(groups, str) else groups
+        rows = AnnotatedRows.of(table, None, groups, labels)
         table = rows.under(self.prior if rows.labels else replace(self.prior, classes=()))
         log_rho, blur = self.posterior.log_rho(), self.prior.blur
-        parts = self._parts(table, lambda rows, part: row_logits(log_rho, rows, part, blur))
-        return np.concatenate([softmax(logits).T for *_, logits in parts])
+        return by_row(
+            self.predictive,
+            table,
+            lambda *found: softmax(found[-1]).T,
+            logits_of=lambda _, rows, part: row_logits(log_rho, rows, part, blur),
+        )
 
     def group(self, name: Hashable) -> Mixture:
         """One group's own mixture, with its `weights` and `means`. None gives a new group's."""

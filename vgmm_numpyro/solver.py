@@ -87,9 +87,9 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
             ascent = _annealed(problem, start.summary, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
             ascent = ascend(problem, start.prior, start.summary, *settings.stopping)
+        fit = as_fitted(problem, prior, ascent, start.scores, 0)
 
     state, found = ascent.state, estimated(given) | (set() if settings.slots else {"components"})
-    fit = as_fitted(problem, prior, ascent, start.scores, 0)
     fit = replace(fit, estimated=frozenset(found), tol=settings.stopping[0], dtype=settings.dtype)
     merit = fit.scores[state.size] - learning.cost_of_scale(state.prior.components, state.summary)
     trace = [point._replace(elbo=e) for point, e in zip(ascent.trace, fit.elbo_trace, strict=True)]
@@ -115,6 +115,7 @@ def as_fitted(
         scores={size: score + offset for size, score in sorted(scores.items())},
         n_rows=source.table.n_rows,
         columns=source.table.names,
+        missed=problem.rows.missed(state.posterior.log_rho()) if prior.missing else None,
     )
 
 
@@ -172,7 +173,7 @@ def _kept_start(problem: Problem, settings: Settings) -> Start:
 def _start(problem: Problem, settings: Settings) -> Start:
     init, rows, prior = settings.init, problem.rows, problem.first_prior(settings.slots or 1)
     if isinstance(init, Fitted):
-        posterior = init.posterior if init.prior.groups == problem.prior.groups else init.pooled
+        posterior = init.posterior if init.prior.groups == problem.prior.groups else init.ungrouped
         return Start(prior, rows.sweep(rows.source.units.inward_belief(posterior).log_rho())[0], {})
     if init is not None:
         summary = from_responsibilities(rows.source, init)

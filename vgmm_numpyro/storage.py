@@ -36,6 +36,7 @@ def write(fit: Fitted, path: archive.PathLike) -> None:
     header |= {key: _spelled(each) for key, each in names.items()}
     header["scores"] = list(fit.scores.items())
     arrays = flattened(prior=prior, posterior=fit.posterior, summary=fit.summary)
+    arrays |= {} if fit.missed is None else {"missed": fit.missed}
     archive.write(path, KIND, VERSION, header, arrays | {"elbo_trace": fit.elbo_trace})
 
 
@@ -57,6 +58,7 @@ def read(path: archive.PathLike) -> Fitted:
             posterior=restored(blank, arrays, "posterior"),
             summary=summary,
             elbo_trace=arrays["elbo_trace"],
+            missed=arrays["missed"] if prior.missing else None,
             scores=dict(header["scores"]),
             columns=_name(header["columns"]),
             learned=frozenset(header["learned"]),

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.annotations import Annotated
+from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.arguments import require_room
-from vgmm_numpyro.data.categories import in_order
+from vgmm_numpyro.data.categories import in_order, places_among
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
@@ -29,7 +29,7 @@ from vgmm_numpyro.values import take
 
 
 def updated(fit: Fitted, x: Any, sample_weight: Any, groups: Any, labels: Any) -> Fitted:
-    rows = Annotated.of(fit.matching_table(x), sample_weight, groups, labels)
+    rows = AnnotatedRows.of(fit.matching_table(x), sample_weight, groups, labels)
     prior = replace(fit.prior, missing=fit.prior.missing or rows.table.has_gaps)
     if fit.groups and rows.groups:
         prior = replace(prior, groups=in_order(list({*fit.groups, *rows.groups.names})))
@@ -46,9 +46,10 @@ def _updated(fit: Fitted, table: Table, prior: Prior) -> Fitted:
     offset = fit.elbo - _bound_of_summary(fit, units)
     if not fit.prior.missing:  # Otherwise it is not known how many values were blurred.
         past = past.blurred(scaled.blur - fit.prior.blur / units.spread**2)
-    if fit.groups:
-        place = {name: index for index, name in enumerate(prior.groups)}
-        past = past.among_groups(np.array([place[name] for name in fit.groups]), len(place))
+    missed = np.zeros((fit.n_components, max(len(prior.groups), 1), len(units.spread)))
+    places = places_among(fit.groups, prior.groups) if fit.groups else np.zeros(1, int)
+    missed[:, places] = 0 if fit.missed is None else fit.missed
+    past = past.among_groups(places, len(prior.groups)) if fit.groups else past
 
     searching, start = "components" in fit.estimated, scaled.belief()
     given = prior.changed(dict.fromkeys(fit.learned))
@@ -56,7 +57,8 @@ def _updated(fit: Fitted, table: Table, prior: Prior) -> Fitted:
     learning = left_to_learn(given, table.count + past.count.sum(), len(units.spread))
     prior, labelled = completed(given, units), bool(prior.classes)
     with hold_rows(Source(table, units, scaled.blur), fit.n_components, fit.dtype) as new:
-        rows = RowsWithPast(new, past if labelled else take(past, active(past.count)), labelled)
+        kept = slice(None) if labelled else active(past.count)
+        rows = RowsWithPast(new, take(past, kept), missed[kept], labelled)
         problem = Problem(rows, units.checked_inward(prior), learning, not labelled, silent)
         problem = charged_for_repeats(problem) if searching else problem
         found = Start(start, past, {})
@@ -65,7 +67,7 @@ def _updated(fit: Fitted, table: Table, prior: Prior) -> Fitted:
         ascent = ascend(
             problem, found.prior, found.summary, fit.tol or DEFAULT_TOL, DEFAULT_MAX_ITER
         )
-    result = as_fitted(problem, prior, ascent, found.scores, offset)
+        result = as_fitted(problem, prior, ascent, found.scores, offset)
     return replace(
         result,
         n_rows=fit.n_rows + table.n_rows,

@@ -18,7 +18,7 @@ MAX_CLASSES = 2000
 
 
 @dataclass(frozen=True)
-class Annotated:
+class AnnotatedRows:
     """The rows that have some weight."""
 
     table: Table
@@ -33,14 +33,14 @@ class Annotated:
         return self.given_labels if self.given_labels and self.given_labels.names else None
 
     @staticmethod
-    def of(table: Table, sample_weight: Any, groups: Any, labels: Any) -> Annotated:
+    def of(table: Table, sample_weight: Any, groups: Any, labels: Any) -> AnnotatedRows:
         n_rows = len(table.values)
         table, kept = weighted(table, sample_weight)
         groups = None if groups is None else checked_groups(groups, n_rows, kept)
         labels = None if labels is None else Categories.of("labels", labels, n_rows).picked(kept)
-        return Annotated(table, kept, groups, labels)
+        return AnnotatedRows(table, kept, groups, labels)
 
-    def across_processes(self) -> Annotated:
+    def across_processes(self) -> AnnotatedRows:
         """These rows as a share of all the processes' rows."""
         table = replace(self.table, distributed=True)
         given = [a is not None for a in (table.weights, self.groups, self.given_labels)]
@@ -52,9 +52,9 @@ class Annotated:
             )
         table = replace(table, has_gaps=any(table.from_all(table.has_gaps)))
         groups, labels = (each and each.across(table) for each in (self.groups, self.given_labels))
-        return Annotated(table, self.kept, groups, labels)
+        return AnnotatedRows(table, self.kept, groups, labels)
 
-    def model(self, prior: Prior, vary: Any, components: Any) -> Prior:
+    def recorded_in(self, prior: Prior, vary: Any, components: Any) -> Prior:
         """The prior, told of these groups, classes and gaps."""
         vary = self._checked_vary(vary, prior)
         used = [name for aspect in vary for name in GROUP_FIELDS[aspect]]

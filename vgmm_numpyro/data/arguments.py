@@ -124,3 +124,8 @@ def one_of(name: str, given: Any, choices: Sequence[str]) -> str:
     if not isinstance(given, str) or given not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
     return given
+
+
+def require_column(name: str, given: Any) -> None:
+    if isinstance(given, str):
+        raise ValueError(f"{name} needs one name for each row; for a column, pass x[{given!r}]")

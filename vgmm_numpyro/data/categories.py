@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.data.arguments import require_column
 from vgmm_numpyro.data.processes import own_rows
 from vgmm_numpyro.data.table import Names, Table
 
@@ -24,6 +25,7 @@ class Categories:
     @staticmethod
     def of(argument: str, given: Any, n_rows: int) -> Categories:
         """None, NaN and a frame's null are unknown."""
+        require_column(argument, given)
         listed = isinstance(given, list | tuple)  # NumPy would turn a NaN among words into "nan".
         cells = np.fromiter(given, object, len(given)) if listed else np.asarray(own_rows(given))
         cells = cells[:, 0] if cells.shape == (n_rows, 1) else cells
@@ -37,32 +39,34 @@ class Categories:
             found = distinct.tolist()
         else:
             places: dict[Hashable, int] = {}
-            names = cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells
+            # Nanoseconds would come out as integers.
+            finer = cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] == "ns"
+            names = cells.astype(f"{cells.dtype.kind}8[us]") if finer else cells
             try:
                 codes = np.array([places.setdefault(n, len(places)) for n in names.tolist()])
             except TypeError as error:
                 raise TypeError(f"{argument} must hold names or numbers: {error}") from error
             found = [name.item() if isinstance(name, np.generic) else name for name in places]
         known = in_order([name for name in found if not _is_missing(name)])
-        return Categories(known, _places(found, known)[codes])
+        return Categories(known, places_among(found, known)[codes])
 
     def picked(self, rows: Any) -> Categories:
         """These rows, and only the names that they use."""
         codes = self.codes[rows]
         used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
         names = tuple(name for name, is_used in zip(self.names, used, strict=True) if is_used)
-        return Categories(names, _places([*self.names, None], names)[codes])
+        return Categories(names, places_among([*self.names, None], names)[codes])
 
     def across(self, table: Table) -> Categories:
         """With the names that the other processes saw."""
         if not table.distributed:
             return self
         names = in_order(list(set().union(*table.from_all(self.names))))
-        return Categories(names, _places([*self.names, None], names)[self.codes])
+        return Categories(names, places_among([*self.names, None], names)[self.codes])
 
     def among(self, names: Names, argument: str, *, strict: bool) -> np.ndarray:
         """Each row's place among `names`. Any other is refused if `strict`, or else UNKNOWN."""
-        places = _places([*self.names, None], names)
+        places = places_among([*self.names, None], names)
         strangers = [self.names[index] for index in np.flatnonzero(places[:-1] == UNKNOWN)]
         spelled = {str(name): name for name in names} if strangers else {}
         for name in strangers:
@@ -72,10 +76,21 @@ class Categories:
                 )
             if strict:
                 raise ValueError(f"{argument} holds {name!r}, which the fit did not see")
+        texts = [{isinstance(name, str) for name in each} for each in (self.names, names)]
+        if len(strangers) > 1 and texts[0].isdisjoint(texts[1]):
+            raise TypeError(
+                f"{argument} holds {strangers[0]!r}, but the fit's are like {names[0]!r}"
+            )
         return places[self.codes]
 
 
-def _places(found: Sequence[Hashable], names: Names) -> np.ndarray:
+def name_array(names: Sequence[Hashable]) -> np.ndarray:
+    """Text or numbers if all are of one such kind, and otherwise objects."""
+    plain = len(set(map(type, names))) == 1 and np.isscalar(names[0])
+    return np.array(names) if plain else np.fromiter(names, object, len(names))
+
+
+def places_among(found: Sequence[Hashable], names: Names) -> np.ndarray:
     place = {name: index for index, name in enumerate(names)}
     return np.array([place.get(name, UNKNOWN) for name in found], dtype=np.int32)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.arrays import namespace
 from vgmm_numpyro.data.arguments import finite_array, one_of
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.linalg import outer
@@ -23,8 +24,24 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
             raise ValueError(f"prior.{name} must be positive, not {fields[name]}")
     if "resolution" in fields and (fields["resolution"] < 0).any():
         raise ValueError(f"prior.resolution must not be negative, but is {fields['resolution']}")
+    fields = in_full_shapes(fields, components, columns)
+    if "dof" in fields and fields["dof"] <= (least := structure.block(columns) - 1):
+        bound = f"D - 1 = {least}" if structure.correlated else "0"
+        raise ValueError(
+            f"prior.dof must exceed {bound} for a {prior.covariance} covariance, "
+            f"not {fields['dof']}"
+        )
+    if "scale" in fields:
+        _require_positive_definite(fields["scale"])
+        _require_structure(fields["scale"], prior.covariance)
+    return replace(prior, **fields)
+
+
+def in_full_shapes(given: dict[str, Any], components: int | None, columns: int) -> dict[str, Any]:
+    """This looks at shapes alone, so JAX can trace it."""
+    fields = dict(given)
     if "scale" in fields and fields["scale"].shape in ((), (columns,)):
-        fields["scale"] = fields["scale"] * np.eye(columns)
+        fields["scale"] = fields["scale"] * np.eye(columns, dtype=fields["scale"].dtype)
     each = f"of {components} components" if components else "component"
     by_component = ((components,) if components else (), f"a number, or one for each {each}")
     shapes = {
@@ -42,17 +59,8 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
         shape, wanted = shapes[name]
         if field.shape not in ((), shape):
             raise ValueError(f"prior.{name} must be {wanted}, but its shape is {field.shape}")
-        fields[name] = np.full(shape, field)
-    if "dof" in fields and fields["dof"] <= (least := structure.block(columns) - 1):
-        bound = f"D - 1 = {least}" if structure.correlated else "0"
-        raise ValueError(
-            f"prior.dof must exceed {bound} for a {prior.covariance} covariance, "
-            f"not {fields['dof']}"
-        )
-    if "scale" in fields:
-        _require_positive_definite(fields["scale"])
-        _require_structure(fields["scale"], prior.covariance)
-    return replace(prior, **fields)
+        fields[name] = namespace(field).full(shape, field)
+    return fields
 
 
 def _require_structure(scale: np.ndarray, covariance: str) -> None:

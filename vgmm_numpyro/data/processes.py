@@ -42,15 +42,23 @@ def process_index() -> int:
 
 def gathered(own: T) -> list[T]:
     """Each process's object, in their order. All must call this at the same point."""
-    from jax.experimental.multihost_utils import process_allgather
-
     message = pickle.dumps(own)
-    longest = int(process_allgather(np.int32(len(message))).max())
+    longest = int(_all_gather(np.array([len(message)], np.int32)).max())
     # A few sizes of buffer, since each one compiles. Unpickling ignores the padding.
     padded = message.ljust(1 << max(longest.bit_length(), 12), b"\0")
-    return [
-        pickle.loads(row.tobytes()) for row in process_allgather(np.frombuffer(padded, np.uint8))
-    ]
+    return [pickle.loads(row.tobytes()) for row in _all_gather(np.frombuffer(padded, np.uint8))]
+
+
+def _all_gather(own: np.ndarray) -> np.ndarray:
+    """JAX's `process_allgather` needs as many devices in every process. This uses one of each."""
+    import jax
+
+    devices = {device.process_index: device for device in reversed(jax.devices())}
+    mesh = jax.sharding.Mesh([devices[index] for index in sorted(devices)], "process")
+    rows = jax.make_array_from_process_local_data(
+        jax.NamedSharding(mesh, jax.P("process")), own[None]
+    )
+    return np.asarray(jax.device_put(rows, jax.NamedSharding(mesh, jax.P())))
 
 
 @contextmanager

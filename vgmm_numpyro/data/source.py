@@ -29,14 +29,22 @@ class Source:
         return z, np.ones(z.shape[1]) if weights is None else weights[index]
 
     @cached_property
+    def seen(self) -> Float[Array, " D"]:
+        """How many values each column has."""
+        table, gaps = self.table, np.zeros(len(self.blur))
+        for index in row_slices(*table.values.shape) if table.has_gaps else ():
+            part = table.picked(index)
+            gaps += (
+                np.isnan(part.values).sum(0)
+                if part.weights is None
+                else part.weights @ np.isnan(part.values)
+            )
+        return table.count - sum(table.from_all(gaps))
+
+    @property
     def log_jacobian(self) -> float:
         """What to add to the log density of the scaled rows to get that of the user's."""
-        table = self.table
-        gaps = np.zeros(len(self.blur))
-        for index in row_slices(*table.values.shape) if table.has_gaps else ():
-            z, weight = self.part(index)
-            gaps += np.isnan(z) @ weight
-        return -float((table.count - sum(table.from_all(gaps))) @ np.log(self.units.spread))
+        return -float(self.seen @ np.log(self.units.spread))
 
     def of(self, table: Table) -> Source:
         """Other rows, in the same units."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vgmm_numpyro.data.annotations import Annotated
+from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.inference.backend import hold_rows
@@ -33,7 +33,7 @@ class ScaledFit:
 def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:
     if not isinstance(fit, Fit):
         raise TypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
-    table = Annotated.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
+    table = AnnotatedRows.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
     prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
     source = Source(table, units, prior.blur)

@@ -12,10 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from vgmm_numpyro.data.arguments import checked_weights, finite_array, one_of
-from vgmm_numpyro.estimators.validation import checked_rows
+from vgmm_numpyro.estimators.validation import checked_rows, named_table
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.fitting import fit
 from vgmm_numpyro.plug_in import PlugIn
+from vgmm_numpyro.result import Fit
 
 BOUNDARIES = {"quadratic": "full", "linear": "tied", "nearest_mean": "tied_spherical"}
 
@@ -63,29 +64,30 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.priors_ = self._checked_priors(np.bincount(codes, weights))
 
-        sizes, names = self.components, self.classes_.tolist()
-        sizes = sizes if isinstance(sizes, Mapping) else dict.fromkeys(names, sizes)
-        self._owners = np.arange(len(names))
+        table, names = named_table(self, x), self.classes_.tolist()
+        owners, shares = np.arange(len(names)), codes[:, None] == np.arange(len(names))
         if predictive or self.components != 1:
-            weighted = None if sample_weight is None else weights
-            self.fit_ = fit(x, sizes, covariance=covariance, sample_weight=weighted, labels=y)
-            self._owners = np.array([names.index(name) for name in self.fit_.prior.classes])
-        if predictive:
-            self._plug_in, self._counts = None, self.fit_.weights
-            return self
-
-        shares = codes[:, None] == self._owners
-        if self.components != 1:
-            used = self.fit_.clustering.members[self.fit_.counts >= 0.5]
-            shares, self._owners = (
-                self.fit_.responsibilities(x, labels=y)[:, used],
-                self._owners[used],
+            sizes = self.components
+            sizes = sizes if isinstance(sizes, Mapping) else dict.fromkeys(names, sizes)
+            mixture = fit(
+                table,
+                sizes,
+                covariance=covariance,
+                sample_weight=None if sample_weight is None else weights,
+                labels=y,
             )
-        owners = [f"class {names[owner]!r}" for owner in self._owners]
-        self._plug_in = PlugIn.estimate(
-            x, shares * weights[:, None], COVARIANCES[covariance], owners
-        )
-        self.gaussians_, self._counts = self._plug_in.gaussians, self._plug_in.counts
+            owners = np.searchsorted(self.classes_, mixture.classes)
+            shares = shares if predictive else mixture.responsibilities(table, labels=y)
+        self.fit_, self.gaussians_, self._owners = None, None, owners
+        self._rule: Fit | PlugIn
+        if predictive:
+            self._rule = self.fit_ = mixture
+        else:
+            used = shares.sum(0) >= 0.5
+            self._owners, structure = owners[used], COVARIANCES[covariance]
+            classes = [f"class {names[owner]!r}" for owner in self._owners]
+            self._rule = PlugIn.estimate(table, weights, shares[:, used], structure, classes)
+            self.gaussians_ = self._rule.gaussians
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -101,12 +103,12 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     def boundary_between(self, a: Any, b: Any) -> tuple[np.ndarray, np.ndarray, float]:
         """(S, c, F). Class `a` beats class `b` where x^T S x + 2 c^T x + F is negative."""
         check_is_fitted(self)
-        if self._plug_in is None or len(self._owners) > len(self.classes_):
+        if not isinstance(self._rule, PlugIn) or len(self._owners) > len(self.classes_):
             raise ValueError('a boundary is a quadric only for rule="plug_in" and components=1')
         names = self.classes_.tolist()
         if strangers := [name for name in (a, b) if name not in names]:
             raise ValueError(f"there is no class {strangers[0]!r}; the classes are {names}")
-        return self._plug_in.boundary(names.index(a), names.index(b), self.priors_)
+        return self._rule.boundary(names.index(a), names.index(b), self.priors_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,20 +117,19 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     def _log_joint(self, X: Any) -> np.ndarray:
         x = checked_rows(self, X, reset=False)
-        if self._plug_in is None:
-            joint = self.fit_.log_joint(x)
-        else:
-            joint = self._plug_in.log_densities(x) + np.log(self._counts)
+        joint = self._rule.log_joint(x)
         firsts = np.searchsorted(self._owners, np.arange(len(self.classes_)))
-        reweighting = np.log(self.priors_ / np.bincount(self._owners, self._counts))
+        reweighting = np.log(self.priors_ / np.bincount(self._owners, self._rule.weights))
         return np.logaddexp.reduceat(joint, firsts, axis=1) + reweighting
 
     def _checked_priors(self, counts: np.ndarray) -> np.ndarray:
         priors, names = self.priors, self.classes_.tolist()
         if priors is None:
             priors = np.ones(len(counts)) if self.boundary == "nearest_mean" else counts
-        if isinstance(priors, Mapping):
-            priors = [priors.get(name, 0) for name in names]
+        if hasattr(priors, "keys"):  # A dict or a pandas series.
+            if set(priors.keys()) != set(names):
+                raise ValueError(f"priors must name exactly the classes {names}")
+            priors = [priors[name] for name in names]
         priors = finite_array("priors", priors)
         if priors.shape != counts.shape or priors.min() <= 0:
             raise ValueError(f"priors needs a positive number for each of the classes {names}")

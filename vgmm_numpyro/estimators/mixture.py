@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from vgmm_numpyro.data.table import Table, as_table
-from vgmm_numpyro.estimators.validation import checked_rows, seed_from
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.estimators.validation import checked_rows, named_table, seed_from
 from vgmm_numpyro.fitting import fit
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
@@ -94,8 +93,7 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         return tags
 
     def _table(self, x: Any, reset: bool) -> Table:
-        table = as_table(checked_rows(self, x, reset=reset))
-        return replace(table, names=tuple(getattr(self, "feature_names_in_", ())) or None)
+        return named_table(self, checked_rows(self, x, reset=reset))
 
     def _holding(self, result: Fit) -> Self:
         self.fit_ = result

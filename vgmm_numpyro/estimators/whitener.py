@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from vgmm_numpyro.estimators.validation import checked_rows
+from vgmm_numpyro.estimators.validation import checked_rows, named_table
 from vgmm_numpyro.gaussian import Gaussian
 
 
@@ -24,7 +24,7 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
         x = checked_rows(self, X, reset=True)
-        self.gaussian_ = Gaussian.estimate(x, sample_weight=sample_weight)
+        self.gaussian_ = Gaussian.estimate(named_table(self, x), sample_weight=sample_weight)
         self._n_features_out = x.shape[1]
         self._widths = np.sqrt(self.gaussian_.principal_axes[0])
         return self

@@ -22,8 +22,8 @@ class Quadratic:
     peak: Float[Array, "*batch K"]
     centre: Float[Array, "*batch K D"]
     root: Float[Array, "*batch K D D"]
-    group_peak: Float[Array, "*batch K G"] | None = None
-    group_centre: Float[Array, "*batch K G D"] | None = None
+    group_peak: Float[Array, "*batch K G"] = None
+    group_centre: Float[Array, "*batch K G D"] = None
 
     def __call__(
         self,

@@ -25,8 +25,8 @@ class StudentT:
     root: Float[Array, "K D D"]
     independent: bool = field(metadata=STATIC)
     """Whether each column is a t of its own."""
-    group_offset: Float[Array, "K G D"] | None = None
-    group_sharpness: Float[Array, "K G"] | None = None
+    group_offset: Float[Array, "K G D"] = None
+    group_sharpness: Float[Array, "K G"] = None
 
     @property
     def covariance(self) -> Float[Array, "K D D"]:
@@ -80,6 +80,12 @@ class StudentT:
             root=safe_cholesky(inverse(colouring.mT @ colouring)),
             group_offset=None if self.group_offset is None else self.group_offset[..., columns],
         )
+
+    def widened(self, extra: Float[Array, "K D"]) -> StudentT:
+        """With each column's scale given the others larger by so many times itself."""
+        colouring, added = lower_inverse(self.root), extra / (self.root * self.root).sum(-1)
+        scale = colouring.mT @ colouring + added[..., None] * np.eye(added.shape[-1])
+        return replace(self, root=safe_cholesky(inverse(scale)))
 
     def of_group(self, group: int) -> StudentT:
         if self.group_offset is None or self.group_sharpness is None:

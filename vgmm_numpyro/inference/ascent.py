@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vgmm_numpyro.archive import Arrays
+from vgmm_numpyro.inference.leaps import onward
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
@@ -19,6 +20,7 @@ DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 1000
 _SMALLEST_TOL = 1e-13
 RACE_TOL = 1e-4
 _HORIZON = 12
+_SLOWEST_PACE = 0.03
 _EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
@@ -37,7 +39,12 @@ class Ascent:
 
 def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int) -> Ascent:
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
-    enough, checkpoint = allowed_gain(tol, problem.rows.count), problem.checkpoint.of("ascent")
+    # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
+    pace = max(problem.rows.source.seen.min() / problem.rows.count, _SLOWEST_PACE)
+    enough, checkpoint = (
+        allowed_gain(tol * pace, problem.rows.count),
+        problem.checkpoint.of("ascent"),
+    )
     started = time.perf_counter()
     if saved := checkpoint.saved:
         state, trace = problem.resumed(saved), trace_from(saved)
@@ -49,7 +56,7 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
         # Learning the prior can cost as much as the pass, and it soon has little left to do.
         count = len(trace) + 1
         due = slowed or count <= _EAGER_STEPS or count % _LEARN_EVERY == 0 or count == max_iter
-        previous, state = state.score, problem.advanced(state, learn=due)
+        previous, state = state.score, (onward if tol else Problem.advanced)(problem, state, due)
         trace.append(Progress(count, time.perf_counter() - started, float(state.elbo)))
         slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
@@ -77,7 +84,7 @@ def race(
     state = problem.step(problem.settled(prior, summary), summary)
     best, leader = state, int(state.score.argmax())
     for _ in range(max_iter - 1):
-        previous, state = state.score, problem.advanced(state)
+        previous, state = state.score, onward(problem, state)
         if state.score.max() > best.score[leader]:
             best, leader = state, int(state.score.argmax())
         gain = state.score - previous

@@ -33,10 +33,9 @@ class _Chunk(NamedTuple):
     """Blocks of one shape, so that a new N compiles nothing. They lack the row of ones."""
 
     blocks: Block
-    n_rows: int
+    shelf: Shelf
     runs: tuple[int, int]
     """The number of blocks, and of runs in each."""
-    group: Array
 
 
 class CompiledRows(Rows):
@@ -70,15 +69,17 @@ class CompiledRows(Rows):
             tilts = None
             if tilt is not None:
                 tilts = np.zeros((*chunk.runs, *tilt.shape[1:]), tilt.dtype)
-                tilts.reshape(-1, *tilt.shape[1:])[: len(chunk.group)] = tilt[chunk.group]
+                tilts.reshape(-1, *tilt.shape[1:])[: len(chunk.shelf.group)] = tilt[
+                    chunk.shelf.group
+                ]
             with _precise():
-                sums, by_run = _sum_blocks(kernel, chunk.blocks, tilts, chunk.n_rows)
+                sums, by_run = _sum_blocks(kernel, chunk.blocks, tilts, chunk.shelf.n_rows)
             if by_run is not None:
                 by_run = np.asarray(by_run).reshape(-1, *tilt.shape[1:])
-                by_run = by_run[: len(chunk.group), :components].swapaxes(0, 1)
+                by_run = by_run[: len(chunk.shelf.group), :components].swapaxes(0, 1)
             moments, entropy, evidence = map(np.asarray, sums)
             return Result(
-                Sums(moments[:components], entropy[:components], evidence), by_run, chunk.group
+                Sums(moments[:components], entropy[:components], evidence), by_run, chunk.shelf
             )
 
         if self._held:
@@ -113,7 +114,7 @@ class CompiledRows(Rows):
         with _precise():
             blocks = jax.device_put(replace(blocks, rows=rows), device)
         runs = n_blocks, block_rows // shelf.run_length
-        return _Chunk(blocks, shelf.n_rows, runs, shelf.group)
+        return _Chunk(blocks, shelf, runs)
 
 
 @jax.jit

@@ -72,37 +72,51 @@ class Kernel(ABC):
     ) -> tuple[Sums, Float[Array, "*batch K U D+1"]]:
         """`tilt` adds a linear term for each run, and asks for each run's sum of r y."""
         y = self._lifted(block)
-        xp, logits = namespace(y), self._logits(block, y)
-        if block.gaps is not None:
-            law = Gaps.of(block.gaps, self.curvature, block.gap_blur)
-            picks = law.picks(len(block.rows))
-            slope = -self._along(self.curvature[..., block.gaps, :], y)
-            if tilt is not None:
-                slope += picks @ tilt[..., None]
-            fill = law.covariance @ slope
-            logits += (law.log_volume[..., None] + (fill * slope).sum(-2) / 2).reshape(logits.shape)
+        logits, gaps = self._logits(block, y), None
         if tilt is not None:
             logits += self._along(tilt[..., None, :], y).reshape(logits.shape)
+        if block.gaps is not None:
+            gaps = Gaps.of(block.gaps, self.curvature, block.gap_blur)
+            fill, gain = self._best_fill(gaps, y, tilt)
+            logits += gain.reshape(logits.shape)
         if block.slots is not None:
-            logits = xp.where(allowed(block.slots, logits.shape[-2]), logits, -xp.inf)
+            logits = namespace(y).where(allowed(block.slots, logits.shape[-2]), logits, -np.inf)
 
         shares, entropy, evidence = _assign(logits, block.weight)
         moments, by_run = self._moments(block, y, shares), None
         if tilt is not None:
             by_run = self._against(shares.reshape(*tilt.shape[:-1], 1, -1), y)[..., 0, :]
-        if block.gaps is not None:
-            shares = shares.reshape(*fill.shape[:-2], 1, -1)
-            filled = shares * fill
-            doubt = law.covariance - block.gap_blur[..., None] * xp.eye(
-                fill.shape[-2], dtype=y.dtype
+        if gaps is not None:
+            second, first = self._moments_of_gaps(block, y, shares, gaps, fill)
+            moments, by_run = (
+                moments + self._packed(second),
+                by_run if tilt is None else by_run + first,
             )
-            square = filled @ fill.mT + shares.sum(-1, keepdims=True) * doubt
-            half = self._against(filled, y) + square @ picks / 2
-            half = picks.reshape(-1, len(block.rows)).T @ _merged_runs(half)
-            moments += self._packed(half + half.mT)
-            if tilt is not None:
-                by_run += (filled.sum(-1)[..., None, :] @ picks)[..., 0, :]
         return Sums(moments, entropy, evidence), by_run
+
+    def _best_fill(self, gaps: Gaps, y: Array, tilt: Array) -> tuple[Array, Array]:
+        """The gaps' conditional means, (K, U, M, R), and what integrating over them adds to ln rho.
+
+        `Quadratic.residuals` does this row by row. Here a run shares the work, without copies.
+        """
+        slope = -self._along(self.curvature[..., gaps.columns, :], y)
+        if tilt is not None:
+            slope += gaps.picks(y.shape[-2]) @ tilt[..., None]
+        fill = gaps.covariance @ slope
+        return fill, gaps.log_volume[..., None] + (fill * slope).sum(-2) / 2
+
+    def _moments_of_gaps(
+        self, block: Block, y: Array, shares: Array, gaps: Gaps, fill: Array
+    ) -> tuple[Float[Array, "*batch K D+1 D+1"], Float[Array, "*batch K U D+1"]]:
+        """What the gaps add to the sum of r y y^T, and to each run's sum of r y."""
+        picks, shares = gaps.picks(y.shape[-2]), shares.reshape(*fill.shape[:-2], 1, -1)
+        weighted = shares * fill
+        # The summary blurs every cell afterwards, and a gap was never rounded.
+        unblur = block.gap_blur[..., None] * np.eye(fill.shape[-2], dtype=y.dtype)
+        among_gaps = weighted @ fill.mT + shares.sum(-1, keepdims=True) * (gaps.covariance - unblur)
+        gap_rows = self._against(weighted, y) + among_gaps @ picks / 2
+        half = picks.reshape(-1, y.shape[-2]).T @ _merged_runs(gap_rows)
+        return half + half.mT, (weighted.sum(-1)[..., None, :] @ picks)[..., 0, :]
 
     def _along(self, forms: Float[Array, "*batch K U F D+1"], y: Array) -> Array:
         """Each run's linear forms at its rows, (K, U, F, R)."""

@@ -7,11 +7,11 @@ from scipy.optimize import linear_sum_assignment
 
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.inference.k_means import k_means
 from vgmm_numpyro.inference.summarising import from_responsibilities
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.labels import allowed
-from vgmm_numpyro.mixture.predictive import softmax
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import take
 

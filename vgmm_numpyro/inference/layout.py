@@ -60,7 +60,7 @@ def shelves(table: Table, longest_run: int) -> Iterator[Shelf]:
         missing = np.unpackbits(patterns[runs[:, 0]], axis=1, count=columns * (width > 0))
         yield Shelf(
             runs,
-            None if table.group is None else table.group[runs[:, 0]],
+            np.zeros(len(runs), np.int32) if table.group is None else table.group[runs[:, 0]],
             gap_columns(missing.astype(bool), width).astype(np.int32) if width else None,
         )
 

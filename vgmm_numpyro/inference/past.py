@@ -17,11 +17,11 @@ from vgmm_numpyro.values import map_arrays, stack, take
 class RowsWithPast:
     """The rows of each old component move as one, to the component that suits them best."""
 
-    def __init__(self, rows: Rows, past: Summary, in_place: bool) -> None:
+    def __init__(self, rows: Rows, past: Summary, missed: Array, in_place: bool) -> None:
         """`in_place` keeps each part of the past in its own slot, as labels must."""
         self.new, self.source, self.count = rows, rows.source, rows.count
         self.total = rows.count + past.count.sum()
-        self._past, self._in_place = past, in_place
+        self._past, self._missed, self._in_place = past, missed, in_place
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         (summary, evidence), (past, bound) = self.new.sweep(log_rho), self.placed(log_rho)
@@ -33,7 +33,7 @@ class RowsWithPast:
             each = [self.placed(take(log_rho, index)) for index in range(len(log_rho.peak))]
             return stack([summary for summary, _ in each]), np.array([bound for _, bound in each])
         agreement, size = self._past.agreement(log_rho), len(log_rho.peak)
-        places = np.arange(size) if self._in_place else _best_places(agreement, self._past.entropy)
+        places = self._places(agreement)
         homes, firsts = np.unique(places, return_index=True)
         placed = self._laid_out(firsts, homes, size)
         for part in np.setdiff1d(np.arange(len(places)), firsts):
@@ -43,6 +43,17 @@ class RowsWithPast:
             placed, entropy=placed.entropy * (np.bincount(places, minlength=size) == 1)
         )
         return placed, agreement[np.arange(len(places)), places].sum() + placed.entropy.sum()
+
+    def missed(self, log_rho: Quadratic) -> Float[Array, "K G D"]:
+        places = self._places(self._past.agreement(log_rho))
+        totals = np.zeros((len(log_rho.peak), *self._missed.shape[1:]))
+        np.add.at(totals, places, self._missed)
+        return totals + (self.new.missed(log_rho) if self.source.table.has_gaps else 0)
+
+    def _places(self, agreement: Float[Array, "P K"]) -> np.ndarray:
+        if self._in_place:
+            return np.arange(len(agreement))
+        return _best_places(agreement, self._past.entropy)
 
     def _laid_out(self, parts: Array, places: Array, size: int) -> Summary:
         def spread(array: np.ndarray) -> np.ndarray:

@@ -104,7 +104,10 @@ class Problem:
 
         They may only guess at their groups, so gamma and kappa wait for a pass.
         """
-        prior = self._resized(prior, summary)
+        return self.adapted(self._resized(prior, summary), summary)
+
+    def adapted(self, prior: Belief, summary: Summary) -> Belief:
+        """`settled`, for a prior that already has the summary's shape."""
         for _ in range(_SETTLING_STEPS):
             prior = self.learning.improved(prior, summary, prior.updated(summary))
             prior = self.learning.pooling.with_better_base(prior, summary)

@@ -15,7 +15,7 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.inference.kernels import ACCURACY, Kernel, Sums, choose_kernel, expansion_error
-from vgmm_numpyro.inference.layout import packed, shelves
+from vgmm_numpyro.inference.layout import Shelf, packed, shelves
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
 
@@ -27,7 +27,7 @@ class Result(NamedTuple):
 
     sums: Sums
     by_run: Float[Array, "*batch K U D+1"]
-    group: Int[Array, " U"]
+    shelf: Shelf
 
 
 class Sweeping(Protocol):
@@ -40,6 +40,8 @@ class Sweeping(Protocol):
     """With any that are known only by their summary."""
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]: ...
+
+    def missed(self, log_rho: Quadratic) -> Float[Array, "K G D"]: ...
 
 
 class Rows(ABC):
@@ -59,16 +61,8 @@ class Rows(ABC):
 
     def _sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         """This process's rows."""
-        blur, table = self.source.blur, self.source.table
-        kernel = choose_kernel(
-            log_rho.blurred(blur), self.dtype, self.widest_expansion, table.has_gaps
-        )
-        if self.dtype != "float64":
-            kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
-        tilt = by_group = None
-        if table.group is not None:
-            tilt = log_rho.tilt(kernel.origin, table.n_groups).astype(self.dtype, copy=False)
-            by_group = np.zeros(tilt.shape)
+        (kernel, tilt), blur = self._prepared(log_rho, self.source.table.n_groups), self.source.blur
+        by_group = None if tilt is None else np.zeros(tilt.shape)
         sums = reduce(add_sums, (_filed(each, by_group) for each in self._results(kernel, tilt)))
         moments, entropy, evidence = (np.asarray(part, np.float64) for part in sums)
         summary = Summary.from_moments(kernel.unpacked(moments), kernel.origin, entropy, by_group)
@@ -77,6 +71,24 @@ class Rows(ABC):
             self._load()
             return self._sweep(log_rho)
         return summary.blurred(blur), evidence
+
+    def missed(self, log_rho: Quadratic) -> Float[Array, "K G D"]:
+        """How many of each component's rows lack each column, by group or in one."""
+        kernel, tilt = self._prepared(log_rho, max(self.source.table.n_groups, 1))
+        totals = np.zeros(tilt[..., 1:].shape)
+        for _, by_run, shelf in self._results(kernel, tilt):
+            if shelf.gaps is not None:
+                lacks = (shelf.gaps[..., None] == np.arange(totals.shape[-1])).any(-2)
+                add_by_group(totals, by_run[..., :1] * lacks, shelf.group)
+        return sum(self.source.table.from_all(totals))
+
+    def _prepared(self, log_rho: Quadratic, groups: int) -> tuple[Kernel, Array]:
+        """The kernel, and its tilt for so many groups."""
+        blurred, gaps = log_rho.blurred(self.source.blur), self.source.table.has_gaps
+        kernel = choose_kernel(blurred, self.dtype, self.widest_expansion, gaps)
+        if self.dtype != "float64":
+            kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
+        return kernel, log_rho.tilt(kernel.origin, groups).astype(self.dtype) if groups else None
 
     @abstractmethod
     def _load(self) -> None:
@@ -94,20 +106,20 @@ class EagerRows(Rows):
 
     def _load(self) -> None:
         self._blocks = [
-            (packed(self.source, piece, self.dtype), piece.group)
+            (packed(self.source, piece, self.dtype), piece)
             for shelf in shelves(self.source.table, _BLOCK_ROWS)
             for piece in shelf.pieces(_BLOCK_ROWS // shelf.run_length)
         ]
 
     def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
-        for block, group in self._blocks:
-            yield Result(*kernel(block, None if tilt is None else tilt[..., group, :]), group)
+        for block, shelf in self._blocks:
+            yield Result(*kernel(block, None if tilt is None else tilt[..., shelf.group, :]), shelf)
 
 
 def _filed(result: Result, by_group: Array) -> Sums:
     """Add the runs' sums to their groups', and return the rest."""
     if by_group is not None:
-        add_by_group(by_group, result.by_run, result.group)
+        add_by_group(by_group, result.by_run, result.shelf.group)
     return result.sums
 
 

@@ -19,9 +19,9 @@ from vgmm_numpyro.data.table import row_slices
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import lower_inverse
 from vgmm_numpyro.families.quadratic import Quadratic
+from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.inference.kernels import Expanded, pair_indices
 from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.predictive import softmax
 from vgmm_numpyro.mixture.summary import Summary, active
 
 _LEAST_DOUBT = 0.01  # A cell is held as it is, if fewer of its rows than this are in doubt.

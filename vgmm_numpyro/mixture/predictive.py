@@ -24,11 +24,24 @@ class Predictive:
     weights: Float[Array, "K G"]
     """G is 1 unless they vary."""
     parts: StudentT
+    unseen: Float[Array, "K G D"] = None
+    """What each group's gaps add to its doubt of each column, as `StudentT.widened` takes it."""
 
     @staticmethod
-    def of(prior: Belief, posterior: Belief) -> Predictive:
+    def of(prior: Belief, posterior: Belief, missed: Float[Array, "K G D"]) -> Predictive:
         shared, weights = posterior.components, posterior.weights.mean
-        parts = shared.predictive()
+        parts, unseen = shared.predictive(), None
+        if missed is not None:
+            # The updates count a filled gap as a value. A mean is only as sure as the real ones.
+            lost, own = missed, posterior.group_means
+            if prior.group_means and own:
+                left = np.maximum(own.precision[..., None] - missed, prior.group_means.precision)
+                unseen = np.pad(1 / left - 1 / own.precision[..., None], ((0, 0), (0, 1), (0, 0)))
+                lost = prior.group_means.precision**2 * unseen
+            beta = shared.mean_precision[:, None]
+            parts = parts.widened(
+                1 / np.maximum(beta - lost.sum(1), prior.components.mean_precision) - 1 / beta
+            )
         if isinstance(posterior.weights, GroupWeights):
             weights = np.concatenate([weights, prior.weights.mean])
         if prior.group_means and posterior.group_means:
@@ -38,7 +51,7 @@ class Predictive:
             sharpness = (1 + 1 / shared.mean_precision[:, None]) / (1 + np.concatenate(doubts, 1))
             offset = np.pad(posterior.group_means.offset, ((0, 0), (0, 1), (0, 0)))
             parts = replace(parts, group_offset=offset, group_sharpness=sharpness)
-        return Predictive(np.atleast_2d(weights).T, parts)
+        return Predictive(np.atleast_2d(weights).T, parts, unseen)
 
     def log_joint(
         self, x: Float[Array, "D N"], group: Array = None, gaps: Array = None
@@ -49,7 +62,12 @@ class Predictive:
 
     def of_group(self, group: int) -> Predictive:
         weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, [group]]
-        return Predictive(weights, self.parts.of_group(group))
+        parts = self.parts.of_group(group)
+        if self.unseen is not None:
+            parts = parts.widened(
+                self.unseen[:, group] * self.parts.group_sharpness[:, group, None]
+            )
+        return Predictive(weights, parts)
 
     def completed(
         self, x: Float[Array, "D N"], group: Array, gaps: Int[Array, "N M"], shares: Array
@@ -59,13 +77,3 @@ class Predictive:
         mean = (shares[:, None] * means).sum(0)
         spreads = np.where(shares[:, None] > 0, variances + (means - mean) ** 2, 0)
         return mean, (shares[:, None] * spreads).sum(0)
-
-
-def softmax(logits: Float[Array, "K N"]) -> Float[Array, "K N"]:
-    shares = np.exp(logits - logits.max(0))
-    return shares / shares.sum(0)
-
-
-def log_sum_exp(logits: Float[Array, "K N"]) -> Float[Array, " N"]:
-    top = logits.max(0)  # SciPy's logsumexp takes several times as long.
-    return top + np.log(np.exp(logits - top).sum(0))

@@ -43,6 +43,15 @@ class Expected(NamedTuple):
     log_likelihood: Quadratic
     group: Array
 
+    def shifted(self, offset: Array) -> "Expected":
+        """With each row's means moved by its own (N, K, D) offset."""
+        density, group = self
+        centre = offset.swapaxes(0, 1) + (0 if group is None else density.group_centre[:, group])
+        peak = None if group is None else density.group_peak[:, group]
+        return Expected(
+            replace(density, group_centre=centre, group_peak=peak), jnp.arange(len(offset))
+        )
+
 
 def guide_weights(fit: Start, groups: Any = None) -> Array:
     """The guide for `weights`. It returns E[ln pi], in the shape that `weights` returns."""
@@ -75,6 +84,8 @@ def guide_assignments(
     labels: Any = None,
 ) -> None:
     """The guide for `likelihood`. `log_weights` is their mean under the guide, (K,) or (N, K)."""
+    if not isinstance(components, Expected):
+        raise TypeError("guide_assignments takes the components that guide_components returns")
     # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
     log_weights, (density, group) = jax.lax.stop_gradient((log_weights, components))
     rows, gaps = row_array(x), None

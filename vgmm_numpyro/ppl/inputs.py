@@ -10,12 +10,11 @@ import numpy as np
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.annotations import checked_groups, label_slots, require_annotations
 from vgmm_numpyro.data.categories import Categories
-from vgmm_numpyro.data.prior_checks import checked_prior
+from vgmm_numpyro.data.prior_checks import checked_prior, in_full_shapes
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import as_table
 from vgmm_numpyro.mixture.labels import ANY_SLOT, allowed, slot_ranges
 from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, GROUP_FIELDS, Prior
-from vgmm_numpyro.values import map_arrays
 
 _NEVER = -1e30  # Enumeration multiplies a log probability by its probability, and -inf * 0 is NaN.
 
@@ -45,24 +44,32 @@ def prior_arrays(prior: Prior, columns: int | None = None) -> Prior:
         *COMPONENT_FIELDS,
         *(name for aspect in prior.vary for name in GROUP_FIELDS[aspect]),
     }
-    if not whole or np.ndim(prior.concentration) != 1:
-        raise ValueError(
-            "the model and guide need a vg.Prior with every field, and with a concentration "
-            "for each component; fit.prior is one"
-        )
-    columns = columns or max((1, *np.shape(prior.mean), *np.shape(prior.scale)))
+    if not whole:
+        raise ValueError("the model and guide need a vg.Prior with every field; fit.prior is one")
+    if np.ndim(prior.concentration) != 1:
+        raise ValueError("the model and guide need a concentration for each component, to know K")
+    sizes = (
+        size for part in (prior.mean, prior.scale, prior.resolution) for size in np.shape(part)
+    )
+    columns, components = columns or max(sizes, default=1), np.size(prior.concentration)
     resolution = np.zeros(columns) if prior.resolution is None else prior.resolution
     prior = replace(prior, resolution=resolution)
     if not any(map(_traced, jax.tree.leaves(prior))):
-        prior = checked_prior(prior, np.size(prior.concentration), columns)
+        prior = checked_prior(prior, components, columns)
+    floats = {name: _floats(array) for name, array in prior.given().items()}
     # The resolution stays as it is, so that the model can see that it is zero, even under `jit`.
-    return replace(map_arrays(_floats, prior), resolution=prior.resolution)
+    return replace(
+        prior.changed(in_full_shapes(floats, components, columns)),
+        resolution=prior.resolution * np.ones(columns),
+    )
 
 
 def group_numbers(groups: Any, prior: Prior) -> Array:
-    """Each row's place in `prior.groups`."""
+    """Each row's place in `prior.groups`. A traced stranger cannot be refused, so it gets G."""
     if _traced(groups):
-        return jnp.searchsorted(np.array(prior.groups), groups)
+        names = jnp.asarray(prior.groups)
+        places = jnp.searchsorted(names, groups)
+        return jnp.where(names[places] == groups, places, len(names))
     return checked_groups(groups, len(groups)).among(prior.groups, "groups", strict=True)
 
 

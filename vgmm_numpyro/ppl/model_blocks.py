@@ -42,7 +42,7 @@ def weights(prior: Prior, groups: Any = None) -> Array:
         return jnp.log(numpyro.sample("weights", dist.Dirichlet(prior.concentration)))
     law = dist.Dirichlet(prior.group_concentration * prior.group_base)
     each = jnp.log(numpyro.sample("weights", law.expand([len(prior.groups)]).to_event()))
-    return each if groups is None else each[group_numbers(groups, prior)]
+    return _by_row(each, groups, prior)
 
 
 def components(prior: Prior, groups: Any = None) -> Components:
@@ -64,7 +64,7 @@ def components(prior: Prior, groups: Any = None) -> Components:
         return Components(mean, precision)
     law = normal(mean, prior.group_precision * precision).expand([len(prior.groups), len(mean)])
     each = numpyro.sample("group_mean", law.to_event())
-    return Components(each if groups is None else each[group_numbers(groups, prior)], precision)
+    return Components(_by_row(each, groups, prior), precision)
 
 
 def parameters(prior: Prior) -> tuple[Array, Components]:
@@ -84,7 +84,7 @@ def likelihood(
 
     `log_weights` is (K,) or (N, K), and need not be normalised. `prior` gives the rounding.
     """
-    rows, fill = row_array(x), None
+    rows, fill = _checked_rows(x, log_weights, components), None
     if may_have_gaps(x, prior):
         # The guide says how to fill the gaps. Without one, the model's own Gaussians do.
         names = ("gap_mean", "gap_precision")
@@ -107,7 +107,7 @@ def marginal_likelihood(
     labels: Any = None,
 ) -> None:
     """`likelihood` with the assignments summed out, and any gaps integrated out."""
-    rows, log_weights = row_array(x), jax.nn.log_softmax(log_weights)
+    rows, log_weights = _checked_rows(x, log_weights, components), jax.nn.log_softmax(log_weights)
     with numpyro.plate("rows", len(rows)), repeated(sample_weight, len(rows)):
         if labels is not None:
             log_weights += label_terms(labels, prior, len(rows))
@@ -115,6 +115,27 @@ def marginal_likelihood(
         choice = dist.Categorical(logits=log_weights, **UNCHECKED)
         parts = _gaussian(components, prior, components if may_have_gaps(x, prior) else None)
         numpyro.sample("x", dist.MixtureSameFamily(choice, parts, **UNCHECKED), obs=rows)
+
+
+def _by_row(by_group: Array, groups: Any, prior: Prior) -> Array:
+    """A row of no known group gets NaN."""
+    if groups is None:
+        return by_group
+    return jnp.asarray(by_group).at[group_numbers(groups, prior)].get(mode="fill")
+
+
+def _checked_rows(x: Any, log_weights: Array, parts: Components) -> Array:
+    rows = row_array(x)
+    for name, leading in (
+        ("log_weights", jnp.shape(log_weights)[:-1]),
+        ("means", parts[0].shape[:-2]),
+    ):
+        if leading not in ((), (len(rows),)):
+            raise ValueError(
+                f"there are {len(rows)} rows, but {leading[0]} sets of {name}; "
+                "if they vary by group, pass groups to the block that makes them"
+            )
+    return rows
 
 
 def _chosen(parts: Components, z: Array) -> Components:

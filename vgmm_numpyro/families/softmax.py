@@ -1,0 +1,25 @@
+"""Sums over the components, which are the first axis. SciPy's take several times as long."""
+
+from __future__ import annotations
+
+import numpy as np
+from jaxtyping import Float
+
+from vgmm_numpyro.arrays import Array
+
+
+def softmax(logits: Float[Array, "K N"]) -> Float[Array, "K N"]:
+    shares, _ = _relative(logits)
+    shares /= shares.sum(0)
+    return shares
+
+
+def log_sum_exp(logits: Float[Array, "K N"]) -> Float[Array, " N"]:
+    shares, top = _relative(logits)
+    return top + np.log(shares.sum(0))
+
+
+def _relative(logits: Float[Array, "K N"]) -> tuple[Float[Array, "K N"], Float[Array, " N"]]:
+    top = logits.max(0)
+    shares = logits - top
+    return np.exp(shares, out=shares), top
