@@ -1,70 +1,71 @@
-"""Time an iteration through `vg.fit` beside scikit-learn's `BayesianGaussianMixture`.
-
-Each figure is the difference between a long and a short fit, per extra iteration, so it leaves
-out both libraries' set-up. The rows are chosen to take scikit-learn about 0.3 s an iteration.
-"""
+"""Time an iteration through `vg.fit`: in float64 beside scikit-learn, in float32 beside gmmx."""
 
 import argparse
-import time
 import warnings
 
+import jax
 import numpy as np
+from gmmx import EMFitter, GaussianMixtureModelJax
 from sklearn.mixture import BayesianGaussianMixture
+from timing import best, clusters, heading, per_iteration, row
 
 import vgmm_numpyro as vg
 
-SHAPES = ["2x10", "2x32", "3x16", "8x10", "8x32", "32x10", "32x32", "128x10", "128x32"]
-PEER_SECONDS = 0.3
-REPEATS = 3
+SHAPES = ["2x10", "2x32", "3x5", "8x10", "8x32", "32x10", "32x32", "128x10", "128x32"]
+WORK = 6e7  # N * K * (D + 8), which takes scikit-learn about 0.3 s
 
 
-def clusters(n_rows, columns, components):
-    rng = np.random.default_rng(0)
-    labels = rng.integers(components, size=n_rows)
-    centres = 4 * rng.standard_normal((components, columns))
-    return centres[labels] + rng.standard_normal((n_rows, columns)), np.eye(components)[labels]
-
-
-def seconds(call, *args):
-    start = time.perf_counter()
-    call(*args)
-    return time.perf_counter() - start
-
-
-def per_iteration(run, extra):
-    short, long = (min(seconds(run, steps) for _ in range(REPEATS)) for steps in (1, 1 + extra))
-    return (long - short) / extra
-
-
-def peer(x, components):
+def scikit_learn(x, components, covariance="full"):
     settings = {"tol": 0, "init_params": "random_from_data", "random_state": 0}
-    settings |= {"n_components": components}
+    settings |= {"n_components": components, "covariance_type": covariance}
     settings |= {"weight_concentration_prior_type": "dirichlet_distribution"}
     return lambda steps: BayesianGaussianMixture(max_iter=steps, **settings).fit(x)
 
 
-def ours(x, start, dtype):
-    return lambda steps: vg.fit(x, init=start, tol=0, max_iter=steps, dtype=dtype, progress=False)
+def gmmx(x, labels):
+    shares = np.eye(labels.max() + 1, dtype="f4")[labels][..., None, None]
+    rows = jax.numpy.asarray(x, "float32")
+    start = GaussianMixtureModelJax.from_responsibilities(rows[:, None, :, None], shares, 1e-6)
+    return lambda steps: jax.block_until_ready(EMFitter(steps, tol=0).fit(rows, start).gmm)
+
+
+def ours(x, labels, **settings):
+    start = vg.fit(x, init=np.eye(labels.max() + 1)[labels], tol=0, max_iter=1, **settings)
+    return lambda steps: vg.fit(x, init=start, tol=0, max_iter=steps, progress=False, **settings)
+
+
+def peak(dtype):
+    """Floating-point operations a second, in a large matrix product."""
+    matrix = np.ones((3000, 3000), dtype)
+    return 2 * 3000**3 / best(np.matmul, matrix, matrix.copy())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=SHAPES, help="columns x components, as 8x10")
-    parser.add_argument("--dtype", default="float64", help="of our pass; the peer stays in float64")
+    parser.add_argument("--apart", type=float, default=4, help="the deviation of the means")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
-    print("| D | K | Rows | scikit-learn, ms | vg.fit, ms | Ratio |\n|---|---|---|---|---|---|")
+    peaks = {dtype: peak(dtype) for dtype in ("float64", "float32")}
+    print(*(f"Peak in {dtype}: {flops / 1e9:.0f} GFLOP/s." for dtype, flops in peaks.items()))
+    each = ["Ours, ms", "Ratio", "Of peak"]
+    heading("D", "K", "Rows", "scikit-learn, ms", *each, "gmmx, ms", *each)
     for shape in options.shapes:
         columns, components = map(int, shape.split("x"))
-        n_rows = 200_000 // columns + 2000
-        for _ in range(2):
-            x, _ = clusters(n_rows, columns, components)
-            n_rows = int(n_rows * PEER_SECONDS / per_iteration(peer(x, components), 3))
-        x, start = clusters(n_rows, columns, components)
-        theirs = per_iteration(peer(x, components), 4)
-        mine = per_iteration(ours(x, start, options.dtype), 20 if columns > 64 else 60)
-        cells = [columns, components, f"{n_rows:,}", f"{theirs * 1e3:.0f}", f"{mine * 1e3:.1f}"]
-        print("|", " | ".join(map(str, cells)), f"| {theirs / mine:.1f}x |", flush=True)
+        n_rows = int(round(WORK / components / (columns + 8), -3))
+        x, labels = clusters(n_rows, columns, components, options.apart)
+        flops = (
+            2 * n_rows * components * (columns + 1) * (columns + 2)
+        )  # Two products with the pairs
+        cells = [columns, components, f"{n_rows:,}"]
+        for dtype, peer in (("float64", scikit_learn(x, components)), ("float32", gmmx(x, labels))):
+            theirs = per_iteration(peer, 3)
+            mine = per_iteration(
+                ours(x.astype(dtype), labels, dtype=dtype), 16 if columns > 16 else 40
+            )
+            cells += [f"{theirs * 1e3:.0f}", f"{mine * 1e3:.1f}", f"{theirs / mine:.1f}x"]
+            cells += [f"{flops / mine / peaks[dtype]:.0%}"]
+        row(*cells)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import labelled_sets
 import numpy as np
-from iteration import clusters
+from timing import clusters
 from whole_fit import FAITHFUL
 
 import vgmm_numpyro as vg

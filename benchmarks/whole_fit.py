@@ -1,62 +1,88 @@
-"""Time whole default fits beside scikit-learn's BIC sweep, and scoring beside its best model."""
+"""Time whole default fits: in a fresh process through each interface, and warm."""
 
-import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-from iteration import clusters, seconds
 from quality import sweep
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import BayesianGaussianMixture
+from timing import best, clusters, fresh, heading, row, timed
 
 import vgmm_numpyro as vg
 
 FAITHFUL = Path(__file__).parent.parent / "examples" / "data" / "faithful.csv"
-FRESH_SWEEP = f"""
-import numpy as np
-from sklearn.mixture import GaussianMixture as G
-x = np.loadtxt({str(FAITHFUL)!r}, delimiter=",", skiprows=1)
+READ = "import sys, numpy as np; x = np.loadtxt(sys.argv[1], delimiter=',', skiprows=1)\n"
+INTERFACES = {
+    "`vg.fit`": ["-c", READ + "import vgmm_numpyro as vg; vg.fit(x)"],
+    "`VariationalMixture`": [
+        "-c",
+        READ + "import vgmm_numpyro.estimators as e; e.VariationalMixture().fit(x)",
+    ],
+    "`vgmm fit`": [Path(sys.executable).with_name("vgmm"), "fit"],
+}
+SWEEP = """from sklearn.mixture import GaussianMixture as G
 types = ("full", "tied", "diag", "spherical")
-min(G(k, covariance_type=t).fit(x).bic(x) for k in range(1, 10) for t in types)
-"""
+min(G(k, covariance_type=t).fit(x).bic(x) for k in range(1, 10) for t in types)"""
+BAYESIAN = """from sklearn.mixture import BayesianGaussianMixture as B
+B(n_components=24, random_state=0).fit(x)"""
 
 
-def row(job, found, ours, theirs):
-    print(f"| {job} | {found} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.1f}x |", flush=True)
+def cold(x):
+    heading("A fresh process", "Interface", "Ours, s", "Peer, s", "Ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(
+            large := Path(folder) / "x.csv",
+            x,
+            "%.6f",
+            ",",
+            header=",".join("abcdefghij"),
+            comments="",
+        )
+        jobs = [
+            ("Old Faithful, beside the sweep", FAITHFUL, best(fresh, "-c", READ + SWEEP, FAITHFUL)),
+            ("300,000 x 10, beside 24 slots", large, timed(fresh, "-c", READ + BAYESIAN, large)[0]),
+        ]
+        for job, path, theirs in jobs:
+            for name, command in INTERFACES.items():
+                ours = best(fresh, *command, path)
+                row(job, name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
 
 
-def fresh(*command):
-    return min(seconds(subprocess.check_output, command) for _ in range(3))
+def accuracy(x, labels):
+    heading("300,000 x 10, 12 clusters", "Seconds", "Rand index")
+    peer = BayesianGaussianMixture(n_components=24, random_state=0)
+    for name, fit in (
+        ("Ours, with JAX's start", vg.fit),
+        ("Ours, warm", vg.fit),
+        ("24 slots", peer.fit),
+    ):
+        seconds, model = timed(fit, x)
+        row(name, f"{seconds:.2f}", f"{adjusted_rand_score(labels, model.predict(x)):.4f}")
 
 
-def compare(job, x):
-    fits = []
-    ours = seconds(lambda: fits.append(vg.fit(x, progress=False)))
-    theirs = seconds(lambda: fits.append(sweep(x, 0)))
-    row(job, f"{fits[0].n_components} / {fits[1].n_components}", ours, theirs)
-    return fits
-
-
-def main():
-    warnings.filterwarnings("ignore", module="sklearn")
-    print("| Job | K, ours / sweep's | Ours, s | Sweep, s | Ratio |\n|---|---|---|---|---|")
-    command = Path(sys.executable).with_name("vgmm"), "fit", FAITHFUL
-    row(
-        "`vgmm fit` on Old Faithful, fresh process",
-        "",
-        fresh(*command),
-        fresh(sys.executable, "-c", FRESH_SWEEP),
-    )
-
-    rng = np.random.default_rng(1)
-    compare("5,000 x 4, 6 clusters", clusters(5000, 4, 6)[0])
-    compare("2,000 x 50, 5 clusters", clusters(2000, 50, 5)[0])
-    x = clusters(100_000, 8, 5)[0]
-    x[:100] = x[100] + 12 / 8**0.5 + rng.standard_normal((100, 8))
-    ours, theirs = compare("100,000 x 8, 5 clusters and one of 0.1%, with JAX's start", x)
-    row("`log_prob` of those rows", "", seconds(ours.log_prob, x), seconds(theirs.score_samples, x))
-    compare("100,000 x 3, log-normal", rng.lognormal(size=(100_000, 3)))
+def warm():
+    heading("Beside the sweep", "K, ours / sweep's", "Ours, s", "Sweep, s", "Ratio")
+    rng, rare = np.random.default_rng(1), clusters(100_000, 8, 5)[0]
+    rare[:100] = rare[100] + 12 / 8**0.5 + rng.standard_normal((100, 8))
+    jobs = {
+        "5,000 x 4, 6 clusters": clusters(5000, 4, 6)[0],
+        "2,000 x 50, 5 clusters": clusters(2000, 50, 5)[0],
+        "100 x 500, 2 clusters": clusters(100, 500, 2)[0],
+        "100,000 x 8, 5 clusters and one of 0.1%": rare,
+        "100,000 x 3, log-normal": rng.lognormal(size=(100_000, 3)),
+    }
+    for job, x in jobs.items():
+        (ours, fit), (theirs, peer) = timed(vg.fit, x, progress=False), timed(sweep, x, 0)
+        sizes = f"{fit.n_components} / {peer.n_components}"
+        row(job, sizes, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":
-    main()
+    warnings.filterwarnings("ignore", module="sklearn")
+    x, labels = clusters(300_000, 10, 12, apart=2)
+    accuracy(x, labels)
+    cold(x)
+    warm()

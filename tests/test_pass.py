@@ -18,7 +18,8 @@ from vgmm_numpyro.inference.summarising import summarise
 @pytest.mark.usefixtures("either_backend")
 @pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-10), ("float32", 1e-4)])
 @pytest.mark.parametrize(
-    ("rows", "columns", "components"), [(1, 1, 1), (2500, 3, 5), (700, 20, 17), (300, 70, 3)]
+    ("rows", "columns", "components"),
+    [(1, 1, 1), (2500, 3, 5), (700, 20, 17), (300, 70, 3), (300, 40, 12)],
 )
 def test_pass_equals_the_plain_sums(rows, columns, components, dtype, error):
     rng = np.random.default_rng(rows)
@@ -154,3 +155,16 @@ def test_groups_gaps_and_labels_equal_a_loop_over_rows(
         sums = np.einsum("ng,nk,nkd->kgd", members, shares, means)
         assert_allclose(summary.group_count, shares.T @ members, atol=1e-10)
         assert_allclose(summary.group_count[..., None] * summary.group_mean, sums, atol=1e-10)
+
+
+@pytest.mark.parametrize("apart", [1, 1e5])
+def test_sparse_moments_give_the_fit_of_the_full_product(apart, monkeypatch):
+    rng, labels = np.random.default_rng(0), np.arange(10_500) % 6
+    x = 5 + apart * rng.normal(size=(6, 30))[labels] + rng.normal(size=(10_500, 30))
+    settings = {"init": np.eye(6)[labels], "sample_weight": 1 + labels % 2, "tol": 0, "max_iter": 3}
+    monkeypatch.setattr(compiled, "most_shares_by_row", lambda *_: np.inf)
+    sparse = vg.fit(x, prior=textbook_prior(30, mean_precision=1e-12), **settings)
+    monkeypatch.setattr(compiled, "most_shares_by_row", lambda *_: 0)
+    full = vg.fit(x, prior=sparse.prior, **settings)
+    assert sparse.elbo == pytest.approx(full.elbo, rel=1e-11)
+    assert_allclose(sparse.covariances, full.covariances, atol=1e-9)

@@ -161,3 +161,10 @@ def test_a_halo_over_several_clusters_is_shared_among_them():
     assert adjusted_rand_score(labels, fit.clusters(x)) > adjusted_rand_score(
         labels, fit.predict(x)
     )
+
+
+def test_extra_steps_do_not_pass_for_the_gain_of_a_split():
+    rng = np.random.default_rng(1)
+    means = 4 * np.random.default_rng(0).normal(size=(5, 4))
+    fit = vg.fit(rng.choice(means, 2_000_000) + rng.standard_normal((2_000_000, 4)))
+    assert fit.n_components == fit.n_active == 5

@@ -12,6 +12,7 @@ from vgmm_numpyro.data.arguments import finite_array, require_room, weighted
 from vgmm_numpyro.data.frames import like_input
 from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
 from vgmm_numpyro.families.linalg import EPS, lower_inverse, outer
+from vgmm_numpyro.threads import in_threads
 from vgmm_numpyro.values import read_only
 
 
@@ -46,9 +47,18 @@ class Gaussian:
         weights = np.broadcast_to(1.0 if table.weights is None else table.weights, n_rows)
         parts, first = list(row_slices(n_rows, columns)), table.values[0].astype(np.float64)
         # About the first row, so that a constant column has a variance of exactly 0.
-        mean = first + sum(weights[p] @ (table.values[p] - first) for p in parts) / table.count
-        rooted = ((table.values[p] - mean) * np.sqrt(weights[p, None]) for p in parts)
-        return Gaussian(mean, reduce(np.add, (r.T @ r for r in rooted)) / table.count, table.names)
+        mean = (
+            first
+            + sum(in_threads(lambda p: weights[p] @ (table.values[p] - first), parts)) / table.count
+        )
+
+        def scatter(part: slice) -> np.ndarray:
+            rows = table.values[part] - mean
+            if table.weights is not None:
+                rows *= np.sqrt(weights[part, None])
+            return rows.T @ rows
+
+        return Gaussian(mean, reduce(np.add, in_threads(scatter, parts)) / table.count, table.names)
 
     def affine(self, matrix: Any, shift: Any = 0) -> Gaussian:
         """The distribution of `matrix @ x + shift`."""
@@ -92,17 +102,31 @@ class Gaussian:
 
     def decorrelate(self, x: Any) -> np.ndarray:
         """S^T (x - mean) for each row: its place along the principal axes, (N, D)."""
-        return self._centred(x) @ self.principal_axes[1]
+        return self.project(x, self.principal_axes[1])
 
     def whiten(self, x: Any) -> np.ndarray:
         """L^-1/2 S^T (x - mean) for each row, whose covariance is I, (N, D)."""
         self._require_regular()
-        return self.decorrelate(x) / np.sqrt(self.principal_axes[0])
+        return self.project(x, self.whitening)
 
     def mahalanobis(self, x: Any) -> np.ndarray:
         """The length of each whitened row, which is not squared, (N,)."""
-        white = self._centred(x) @ self.precision_root
+        white = self.project(x, self.precision_root)
         return np.sqrt(np.einsum("...d,...d->...", white, white))
+
+    def project(self, x: Any, matrix: np.ndarray) -> np.ndarray:
+        """(x - mean) @ matrix."""
+        values = _complete(self._table(x)).values
+        result = np.empty((len(values), matrix.shape[1]))
+        parts = row_slices(*values.shape)
+        list(in_threads(lambda p: np.matmul(values[p] - self.mean, matrix, out=result[p]), parts))
+        return result[0] if self._is_one_row(x) else result
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """S L^-1/2, with 0 for an axis that has no variance."""
+        variances, axes = self.principal_axes
+        return read_only(axes / np.sqrt(np.where(variances > 0, variances, np.inf)))
 
     @cached_property
     def precision_root(self) -> np.ndarray:
@@ -140,10 +164,6 @@ class Gaussian:
         if self._is_one_row(x):
             x = [[x[name] for name in self.columns] if self.columns and hasattr(x, "keys") else x]
         return as_table(x, self.columns, len(self.mean))
-
-    def _centred(self, x: Any) -> np.ndarray:
-        centred = _complete(self._table(x)).values - self.mean
-        return centred[0] if self._is_one_row(x) else centred
 
 
 def _complete(table: Table) -> Table:

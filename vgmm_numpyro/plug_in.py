@@ -12,6 +12,7 @@ from vgmm_numpyro.families.covariance import Covariance
 from vgmm_numpyro.families.linalg import log_det
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.gaussian import Gaussian
+from vgmm_numpyro.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,11 @@ class PlugIn:
         roots = np.array([each.precision_root for each in self.gaussians])
         density, parts = (
             Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots),
-            row_slices(len(x), means.size),
+            row_slices(len(x), means.size // 4 + 1),
         )
-        return np.concatenate([density((x[part] - means[0]).T).T for part in parts])
+        return np.concatenate(
+            list(in_threads(lambda part: density((x[part] - means[0]).T).T, parts))
+        )
 
     def boundary(self, i: int, j: int, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """(S, c, F), where g_i - g_j = x^T S x + 2 c^T x + F."""

@@ -13,12 +13,13 @@ import numpy as np
 from vgmm_numpyro.data.arguments import finite_array, whole_number
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.frames import like_input
-from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, is_frame
+from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, is_frame, row_slices
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import outer
-from vgmm_numpyro.families.softmax import log_sum_exp, softmax
+from vgmm_numpyro.families.softmax import best, log_sum_exp, softmax
 from vgmm_numpyro.inference.rowwise import by_row
 from vgmm_numpyro.mixture.predictive import NEW_GROUP, Predictive
+from vgmm_numpyro.threads import in_threads
 from vgmm_numpyro.values import read_only
 
 
@@ -37,7 +38,7 @@ class Predictor(ABC):
 
     def predict(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """The most probable component of each row under the predictive, (N,)."""
-        return self._by_row(x, groups, lambda logits: logits.argmax(0))
+        return self._by_row(x, groups, best)
 
     def predict_proba(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """Each component's probability under the predictive, (N, K)."""
@@ -53,9 +54,15 @@ class Predictor(ABC):
 
     def sample(self, n: int, seed: int = 0, *, return_components: bool = False) -> Any:
         """Draws from the predictive, (n, D). With groups, each is from a new group."""
-        rng, law = np.random.default_rng(whole_number("seed", seed, 0)), self._of_a_new_group
-        labels = rng.choice(len(law.weights), whole_number("n", n, 0), p=law.weights[:, 0])
-        rows = law.parts.sample(rng, labels)
+        law, n, seed = self._of_a_new_group, whole_number("n", n, 0), whole_number("seed", seed, 0)
+        rows, labels = np.empty((n, law.parts.mean.shape[1])), np.empty(n, np.intp)
+
+        def draw(part: slice) -> None:
+            rows[part], labels[part] = law.sample(
+                np.random.default_rng([seed, part.start]), len(rows[part])
+            )
+
+        list(in_threads(draw, row_slices(*rows.shape)))
         return (rows, labels) if return_components else rows
 
     def impute(self, x: Any, *, groups: Any = None, return_std: bool = False) -> Any:

@@ -15,7 +15,7 @@ from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.source import row_logits
-from vgmm_numpyro.families.softmax import softmax
+from vgmm_numpyro.families.softmax import best, softmax
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.gaussian import Gaussian
 from vgmm_numpyro.inference.rowwise import by_row
@@ -39,7 +39,7 @@ class Fit(Fitted, Predictor):
     def clusters(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """Like `predict`, but components with no dip in density between them count as one, (N,)."""
         members, labels = self.clustering.members, self.clustering.labels
-        return self._by_row(x, groups, lambda logits: labels[logits[members].argmax(0)])
+        return self._by_row(x, groups, lambda logits: labels[best(logits[members])])
 
     def responsibilities(self, x: Any, *, groups: Any = None, labels: Any = None) -> np.ndarray:
         """The variational r_nk, (N, K). Only the groups that were fitted have them."""

@@ -14,10 +14,18 @@ from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.fitted import Fitted
-from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL, Ascent, Progress, ascend
+from vgmm_numpyro.inference.ascent import (
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    Ascent,
+    Progress,
+    ascend,
+    ascend_to_full_slots,
+)
 from vgmm_numpyro.inference.backend import hold_rows, is_small
 from vgmm_numpyro.inference.checkpoint import Checkpoint
 from vgmm_numpyro.inference.default_prior import completed, estimated, left_to_learn
+from vgmm_numpyro.inference.labelled_rows import with_labels_in_mind
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.progress import Tick, silent
 from vgmm_numpyro.inference.search import RACE_ITERATIONS, Start, charged_for_repeats, search
@@ -74,19 +82,27 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         known = init.prior.given()
         prior = replace(prior, **{name: known[name] for name in learning.fields & known.keys()})
     scaled = units.checked_inward(prior)
-    with hold_rows(Source(table, units, scaled.blur), settings.slots or 1, settings.dtype) as rows:
+    with hold_rows(Source.under(scaled, table, units), settings.slots or 1, settings.dtype) as rows:
         relabel, checkpoint = (
             init is None and not prior.classes,
             settings.checkpoint.of(prior.covariance),
         )
-        problem = Problem(rows, scaled, learning, relabel, settings.tick, checkpoint=checkpoint)
+        problem = Problem(
+            with_labels_in_mind(rows),
+            scaled,
+            learning,
+            relabel,
+            settings.tick,
+            checkpoint=checkpoint,
+        )
         if settings.slots is None:
             problem = charged_for_repeats(problem)
         start = _kept_start(problem, settings)
         if settings.method == "svi" or settings.batch_size:
             ascent = _annealed(problem, start.summary, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
-            ascent = ascend(problem, start.prior, start.summary, *settings.stopping)
+            climb = ascend if settings.slots else ascend_to_full_slots
+            ascent = climb(problem, start.prior, start.summary, *settings.stopping)
         fit = as_fitted(problem, prior, ascent, start.scores, 0)
 
     state, found = ascent.state, estimated(given) | (set() if settings.slots else {"components"})

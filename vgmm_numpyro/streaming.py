@@ -15,7 +15,12 @@ from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.fitted import Fitted
-from vgmm_numpyro.inference.ascent import DEFAULT_MAX_ITER, DEFAULT_TOL, ascend
+from vgmm_numpyro.inference.ascent import (
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    ascend,
+    ascend_to_full_slots,
+)
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.default_prior import completed, left_to_learn
 from vgmm_numpyro.inference.past import RowsWithPast
@@ -56,7 +61,7 @@ def _updated(fit: Fitted, table: Table, prior: Prior) -> Fitted:
     given = given.unsized() if searching else given
     learning = left_to_learn(given, table.count + past.count.sum(), len(units.spread))
     prior, labelled = completed(given, units), bool(prior.classes)
-    with hold_rows(Source(table, units, scaled.blur), fit.n_components, fit.dtype) as new:
+    with hold_rows(Source.under(scaled, table, units), fit.n_components, fit.dtype) as new:
         kept = slice(None) if labelled else active(past.count)
         rows = RowsWithPast(new, take(past, kept), missed[kept], labelled)
         problem = Problem(rows, units.checked_inward(prior), learning, not labelled, silent)
@@ -64,7 +69,7 @@ def _updated(fit: Fitted, table: Table, prior: Prior) -> Fitted:
         found = Start(start, past, {})
         if not labelled:
             found = search_onward(problem, None if searching else fit.n_components, start, past)
-        ascent = ascend(
+        ascent = (ascend_to_full_slots if searching else ascend)(
             problem, found.prior, found.summary, fit.tol or DEFAULT_TOL, DEFAULT_MAX_ITER
         )
         result = as_fitted(problem, prior, ascent, found.scores, offset)

@@ -40,10 +40,10 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in order, with a bounded number of results waiting. `function` must not call this."""
+    """`map`, in order, with a bounded number of results waiting."""
     items = iter(items)
     first = list(islice(items, 2))
-    if len(first) < 2 or cores() == 1:
+    if len(first) < 2 or cores() == 1 or threading.current_thread().name.startswith(__name__):
         yield from map(function, chain(first, items))
         return
     waiting: deque[Future[R]] = deque()
@@ -63,7 +63,7 @@ def _controller() -> ThreadpoolController:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores())
+    return ThreadPoolExecutor(cores(), thread_name_prefix=__name__)
 
 
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.

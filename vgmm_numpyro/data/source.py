@@ -11,9 +11,11 @@ from jaxtyping import Float
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.mixture.labels import allowed
+from vgmm_numpyro.mixture.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Source:
     units: Units
     blur: Float[Array, " D"]
     """The variance of each value within its rounding step, in scaled units."""
+    diagonal: bool = False
+    """Whether the model ignores products of two different columns."""
+
+    @staticmethod
+    def under(prior: Prior, table: Table, units: Units) -> Source:
+        """`prior` is in the scaled units."""
+        return Source(table, units, prior.blur, not COVARIANCES[prior.covariance].correlated)
 
     def part(self, index: slice | np.ndarray) -> tuple[Float[Array, "D N"], Float[Array, " N"]]:
         """Some scaled rows, and their weights."""

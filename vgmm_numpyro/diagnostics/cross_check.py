@@ -17,9 +17,10 @@ import numpy as np
 
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
+from vgmm_numpyro.families.expansion import ACCURACY
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.inference.ascent import allowed_gain
-from vgmm_numpyro.inference.kernels import ACCURACY, expansion_error
+from vgmm_numpyro.inference.kernels import expansion_error
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.ppl.bound import elbo_draws
 from vgmm_numpyro.ppl.inputs import row_arguments

@@ -8,8 +8,8 @@ from typing import Any
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.families.expansion import ACCURACY
 from vgmm_numpyro.inference.backend import hold_rows
-from vgmm_numpyro.inference.kernels import ACCURACY
 from vgmm_numpyro.inference.problem import bound
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
@@ -36,7 +36,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -
     table = AnnotatedRows.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
     prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
-    source = Source(table, units, prior.blur)
+    source = Source.under(prior, table, units)
     posterior = units.inward_belief(fit.posterior)
     with hold_rows(source, fit.n_components, "float64") as rows:
         summary, elbo = bound(rows, prior.belief(), posterior)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from vgmm_numpyro.data.arguments import checked_weights, finite_array, one_of
 from vgmm_numpyro.estimators.validation import checked_rows, named_table
 from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.families.softmax import best
 from vgmm_numpyro.fitting import fit
 from vgmm_numpyro.plug_in import PlugIn
 from vgmm_numpyro.result import Fit
@@ -91,11 +92,11 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._log_joint(X).argmax(1)
-        return self.classes_[best]
+        winners = best(self._log_joint(X))
+        return self.classes_[winners]
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return log_softmax(self._log_joint(X), axis=1)
+        return log_softmax(self._log_joint(X), axis=0).T
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.exp(self.predict_log_proba(X))
@@ -116,11 +117,13 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         return tags
 
     def _log_joint(self, X: Any) -> np.ndarray:
+        """(classes, N)."""
         x = checked_rows(self, X, reset=False)
-        joint = self._rule.log_joint(x)
-        firsts = np.searchsorted(self._owners, np.arange(len(self.classes_)))
-        reweighting = np.log(self.priors_ / np.bincount(self._owners, self._rule.weights))
-        return np.logaddexp.reduceat(joint, firsts, axis=1) + reweighting
+        reweighting = self.priors_ / np.bincount(self._owners, self._rule.weights)
+        joint = self._rule.log_joint(x).T
+        if len(joint) > len(self.classes_):
+            joint = np.logaddexp.reduceat(joint, np.unique(self._owners, return_index=True)[1])
+        return np.add(joint, np.log(reweighting)[:, None], order="C")
 
     def _checked_priors(self, counts: np.ndarray) -> np.ndarray:
         priors, names = self.priors, self.classes_.tolist()

@@ -26,14 +26,13 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         x = checked_rows(self, X, reset=True)
         self.gaussian_ = Gaussian.estimate(named_table(self, x), sample_weight=sample_weight)
         self._n_features_out = x.shape[1]
-        self._widths = np.sqrt(self.gaussian_.principal_axes[0])
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         x = checked_rows(self, X, reset=False)
-        return self.gaussian_.decorrelate(x) / np.where(self._widths > 0, self._widths, np.inf)
+        return self.gaussian_.project(x, self.gaussian_.whitening)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        axes = self.gaussian_.principal_axes[1] * self._widths
-        return self.gaussian_.mean + check_array(X) @ axes.T
+        variances, axes = self.gaussian_.principal_axes
+        return self.gaussian_.mean + check_array(X) @ (axes * np.sqrt(variances)).T

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace, special
-from vgmm_numpyro.families.linalg import diagonal
+from vgmm_numpyro.families.linalg import diagonal, root_of_inverse, safe_cholesky
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,13 @@ class Covariance:
             free if self.correlated else free[..., None] * xp.eye(shape[-1]), shape
         )
 
+    def root(self, matrices: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+        """Cholesky factors of matrices of this type."""
+        return safe_cholesky(matrices) if self.correlated else _of_diagonal(matrices, 0.5)
+
+    def root_of_inverse(self, matrices: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+        return root_of_inverse(matrices) if self.correlated else _of_diagonal(matrices, -0.5)
+
     def half_dofs(self, dof: Float[Array, "..."], columns: int) -> Float[Array, "... D"]:
         """The arguments of the multivariate gamma function, for all the blocks."""
         return (dof[..., None] - np.arange(columns) % self.block(columns)) / 2
@@ -68,6 +75,10 @@ class Covariance:
         """-ln B(W, nu) of PRML B.79, less the power of pi, which always cancels."""
         log_gamma = special(dof).gammaln(self.half_dofs(dof, columns)).sum(-1)
         return log_gamma + dof / 2 * (log_det_scale + columns * math.log(2))
+
+
+def _of_diagonal(matrices: Float[Array, "... D D"], power: float) -> Float[Array, "... D D"]:
+    return diagonal(matrices)[..., None] ** power * namespace(matrices).eye(matrices.shape[-1])
 
 
 COVARIANCES = {

@@ -20,6 +20,11 @@ def gap_columns(missing: Bool[Array, "U D"], width: int | None = None) -> Int[Ar
     return xp.where(xp.take_along_axis(missing, columns, axis=-1), columns, -1)
 
 
+def by_number_of_gaps(values: Float[Array, "N D"]) -> Int[Array, " N"]:
+    """An order of the rows in which neighbours need little padding."""
+    return np.isnan(values).sum(1, dtype=np.int16).argsort(kind="stable")
+
+
 def gaps_in(x: Float[Array, "D N"]) -> Int[Array, "N M"] | None:
     """`gap_columns` of NumPy rows, or None if they are complete."""
     missing = np.isnan(x)
@@ -48,13 +53,31 @@ class Gaps:
         covariance = inverse_root.mT @ inverse_root * both
         return Gaps(columns, covariance, (each.sum(-1) - log_det(root)) / 2)
 
+    @staticmethod
+    def of_rows(columns: Array, precision: Array, blur: Float[Array, " D"] | None) -> Gaps:
+        """One pattern for each row. On NumPy, each distinct one is factorised once."""
+        xp, distinct = namespace(precision, columns), columns
+        place: Array = slice(None)
+        if xp is np:
+            keys = np.ascontiguousarray(columns).view(f"V{columns[0].nbytes}")[:, 0]
+            _, firsts, place = np.unique(keys, return_index=True, return_inverse=True)
+            distinct = columns[firsts]
+        law = Gaps.of(distinct, precision, 0 if blur is None else xp.asarray(blur)[distinct])
+        return Gaps(columns, law.covariance[..., place, :, :], law.log_volume[..., place])
+
     def picks(self, columns: int) -> Float[Array, "U M D"]:
         """For each gap, the row of the identity that picks its column."""
         return (self.columns[..., None] == np.arange(columns)).astype(self.covariance.dtype)
 
     def placed(self, cells: Float[Array, "*batch K U M"], columns: int) -> Array:
         """One number for each gap, as (K, D, U) rows that are zero elsewhere."""
-        return namespace(cells).einsum("...um,umd->...du", cells, self.picks(columns))
+        if (xp := namespace(cells)) is not np:
+            return xp.einsum("...um,umd->...du", cells, self.picks(columns))
+        rows = np.zeros(
+            (*cells.shape[:-2], columns + 1, len(self.columns))
+        )  # One more for padding.
+        rows[..., self.columns, np.arange(len(self.columns))[:, None]] = cells
+        return rows[..., :-1, :]
 
     def noise(self, rng: np.random.Generator, columns: int, draws: int) -> Array:
         """(draws, K, D, U) departures of the gaps from their means."""

@@ -13,12 +13,11 @@ from jaxtyping import Float, Int
 from vgmm_numpyro.arrays import Array, namespace, special
 from vgmm_numpyro.families.covariance import Covariance
 from vgmm_numpyro.families.linalg import (
-    inverse,
     log_det,
     lower_inverse,
     outer,
-    safe_cholesky,
-    whitened_squares,
+    squared_lengths,
+    whitened,
 )
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.student_t import StudentT
@@ -118,13 +117,16 @@ class GaussWishart:
         mean_precision = self.mean_precision + rows.mean_count
         added_dof, added_scatter = self.increments(rows)
         share = rows.mean_count / mean_precision
-        return GaussWishart(
+        root = self.structure.root_of_inverse(self.inverse_scale + added_scatter)
+        posterior = GaussWishart(
             mean=self.mean + share[..., None] * (rows.mean - self.mean),
             mean_precision=mean_precision,
             dof=self.dof + added_dof,
-            scale=inverse(self.inverse_scale + added_scatter),
+            scale=root @ root.mT,
             structure=self.structure,
         )
+        vars(posterior)["scale_root"] = root  # Where `cached_property` keeps it.
+        return posterior
 
     def log_evidence(self, rows: Moments) -> Float[Array, "*batch"]:
         """ln p(rows | assignments), less N D ln(2 pi) / 2."""
@@ -137,7 +139,7 @@ class GaussWishart:
     ) -> Float[Array, "*batch"]:
         """The Wisharts' part of `log_evidence`, were nu `dof` and W^-1 `stretch` times as large."""
         normaliser, columns = self.structure.log_normaliser, self.columns
-        root = safe_cholesky(stretch[..., None, None] * self.inverse_scale + added_scatter)
+        root = self.structure.root(stretch[..., None, None] * self.inverse_scale + added_scatter)
         before = normaliser(
             dof, self.log_det_scale - columns * namespace(dof).log(stretch), columns
         )
@@ -175,7 +177,7 @@ class GaussWishart:
     def separations(self) -> Float[Array, "K K"]:
         """Row k holds the squared Mahalanobis distance of every mean from component k."""
         parts = zip(self.mean, self.precision_root, strict=True)
-        return np.stack([whitened_squares(self.mean.T, *part).sum(0) for part in parts])
+        return np.stack([squared_lengths(whitened(self.mean.T, *part)) for part in parts])
 
     def neighbours(self, count: int) -> Int[Array, "2 pairs"]:
         """Each component with its `count` nearest, by the Mahalanobis distance of either."""

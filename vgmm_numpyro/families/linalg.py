@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.threads import cores, in_threads
 
 TINY, EPS = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).eps)
+_WORTH_SHARING = 4e6
 
 
 def outer(vector: Float[Array, "... D"]) -> Float[Array, "... D D"]:
@@ -23,14 +28,36 @@ def log_det(root: Float[Array, "... D D"]) -> Float[Array, "..."]:
     return 2 * namespace(root).log(diagonal(root)).sum(-1)
 
 
-def whitened_squares(
+def whitened(
     x: Float[Array, "D N"], centre: Float[Array, "... D"], root: Float[Array, "... D D"]
 ) -> Float[Array, "... D N"]:
-    """The squares of root^T (x - centre), with all the roots stacked into one product."""
-    white = stacked_product(root.mT, x)
-    white -= root.mT @ centre[..., None]
-    white *= white
-    return white
+    """root^T (x - centre), with all the roots and centres stacked into one product."""
+    xp = namespace(x, root)
+    lifted = xp.concatenate([root.mT, -root.mT @ centre[..., None]], axis=-1)
+    return stacked_product(lifted, xp.concatenate([x, xp.ones_like(x[:1])]))
+
+
+def squared_lengths(white: Float[Array, "... D N"]) -> Float[Array, "... N"]:
+    return namespace(white).einsum("...dn,...dn->...n", white, white)
+
+
+def across_cores(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Share a large NumPy stack among the cores. LAPACK takes its matrices one by one."""
+
+    @wraps(function)
+    def shared(stack: Array) -> Array:
+        work = stack.size * stack.shape[-1]
+        if (
+            work < _WORTH_SHARING
+            or stack.size == stack.shape[-1] ** 2
+            or namespace(stack) is not np
+        ):
+            return function(stack)
+        flat = stack.reshape(-1, *stack.shape[-2:])
+        parts = np.array_split(flat, min(cores(), len(flat)))
+        return np.concatenate(list(in_threads(function, parts))).reshape(stack.shape)
+
+    return shared
 
 
 def stacked_product(stack: Float[Array, "... A"], matrix: Float[Array, "A B"]) -> Array:
@@ -48,6 +75,7 @@ def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     return xp.block([[top, xp.zeros_like(corner.mT)], [corner, bottom]])
 
 
+@across_cores
 def safe_cholesky(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """A far outlier can leave a sum of outer products singular to rounding. This allows for it."""
     xp, size = namespace(matrix), matrix.shape[-1]
@@ -55,12 +83,12 @@ def safe_cholesky(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     return xp.linalg.cholesky(matrix * (1 + slack))
 
 
+@across_cores
+def root_of_inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+    """The Cholesky factor of the inverse. Reversing the columns saves a second factorisation."""
+    return lower_inverse(safe_cholesky(matrix[..., ::-1, ::-1])).mT[..., ::-1, ::-1].copy()
+
+
 def rounding_floor(term: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """What keeps a variance from rounding below zero, where a term of this size cancels."""
     return term * (4 * EPS * term.shape[-1] * np.eye(term.shape[-1]))
-
-
-def inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
-    """Invert a positive definite matrix, so that the result is positive definite too."""
-    inverse_root = lower_inverse(safe_cholesky(matrix))
-    return inverse_root.mT @ inverse_root

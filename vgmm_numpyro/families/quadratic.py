@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace
 from vgmm_numpyro.families.gaps import Gaps
-from vgmm_numpyro.families.linalg import whitened_squares
+from vgmm_numpyro.families.linalg import squared_lengths, whitened
 from vgmm_numpyro.values import value
 
 
@@ -33,22 +34,21 @@ class Quadratic:
         blur: Float[Array, " D"] | None = None,
     ) -> Float[Array, "*batch K N"]:
         """f, with the gaps integrated out, and averaged over the rounding of the other cells."""
-        squares, law = self.squares(x, group, gaps, blur)
-        logits = (self if blur is None else self.blurred(blur)).peak[..., None] - squares.sum(
-            -2
-        ) / 2
+        white, law = self.whitened(x, group, gaps, blur)
+        peak = (self if blur is None else self.blurred(blur)).peak
+        logits = peak[..., None] - squared_lengths(white) / 2
         if self.group_peak is not None:
             logits += self.group_peak[..., group]
         return logits if law is None else logits + law.log_volume
 
-    def squares(
+    def whitened(
         self, x: Array, group: Array = None, gaps: Array = None, blur: Array = None
     ) -> tuple[Float[Array, "*batch K D N"], Gaps | None]:
-        """The squares of the whitened `residuals`."""
+        """The `residuals`, times root^T."""
         if gaps is None and self.group_centre is None:
-            return whitened_squares(x, self.centre, self.root), None
+            return whitened(x, self.centre, self.root), None
         residuals, law = self.residuals(x, group, gaps, blur)
-        return (self.root.mT @ residuals) ** 2, law
+        return self.root.mT @ residuals, law
 
     def residuals(
         self, x: Array, group: Array = None, gaps: Array = None, blur: Array = None
@@ -59,15 +59,17 @@ class Quadratic:
         if gaps is None:
             return residuals, None
         residuals *= ~xp.isnan(x)
-        law = Gaps.of(gaps, self.precision, 0 if blur is None else xp.asarray(blur)[gaps])
+        law = Gaps.of_rows(gaps, self.precision, blur)
         slope = (self.precision @ residuals)[..., gaps, xp.arange(len(gaps))[:, None]]
-        return residuals - law.placed((law.covariance * slope[..., None, :]).sum(-1), len(x)), law
+        return residuals - law.placed(
+            xp.einsum("...ab,...b->...a", law.covariance, slope), len(x)
+        ), law
 
     def centres(self, group: Int[Array, " N"] | None) -> Float[Array, "*batch K D #N"]:
         own = 0 if self.group_centre is None else self.group_centre[..., group, :].mT
         return self.centre[..., None] + own
 
-    @property
+    @cached_property
     def precision(self) -> Float[Array, "*batch K D D"]:
         return self.root @ self.root.mT
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array
 
@@ -17,6 +17,12 @@ def softmax(logits: Float[Array, "K N"]) -> Float[Array, "K N"]:
 def log_sum_exp(logits: Float[Array, "K N"]) -> Float[Array, " N"]:
     shares, top = _relative(logits)
     return top + np.log(shares.sum(0))
+
+
+def best(logits: Float[Array, "K N"]) -> Int[Array, " N"]:
+    """`argmax(0)`, without the transposed copy that NumPy makes."""
+    earliness = np.arange(len(logits), 0, -1, dtype=np.int16)[:, None]
+    return len(logits) - ((logits == logits.max(0)) * earliness).max(0).astype(np.intp)
 
 
 def _relative(logits: Float[Array, "K N"]) -> tuple[Float[Array, "K N"], Float[Array, " N"]]:

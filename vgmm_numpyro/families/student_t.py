@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import field, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace, special
-from vgmm_numpyro.families.linalg import diagonal, inverse, log_det, lower_inverse, safe_cholesky
+from vgmm_numpyro.families.linalg import (
+    diagonal,
+    log_det,
+    lower_inverse,
+    root_of_inverse,
+    safe_cholesky,
+    squared_lengths,
+)
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.values import STATIC, value
 
@@ -31,7 +39,7 @@ class StudentT:
     @property
     def covariance(self) -> Float[Array, "K D D"]:
         """Infinite on the diagonal where there are two degrees of freedom or fewer."""
-        colouring = lower_inverse(self.root)
+        colouring = self._colouring
         return _widened(colouring.mT @ colouring, self.dof[:, None, None], self.dof[:, None, None])
 
     def log_prob(
@@ -39,17 +47,21 @@ class StudentT:
     ) -> Float[Array, "K N"]:
         """The density of the cells that are there."""
         xp, gammaln, dof = namespace(x, self.dof), special(self.dof).gammaln, self.dof[:, None]
-        squares, law = self._shape.squares(x, group, gaps)
+        white, law = self._shape.whitened(x, group, gaps)
         seen = len(x) if law is None else len(x) - (gaps >= 0).sum(-1)
         width = dof / self._sharpness(group)
-        factors, power = (seen, (dof + 1) / 2) if self.independent else (1, (dof + seen) / 2)
-        peak = factors * (gammaln(power) - gammaln(dof / 2))
+        power = (dof + (1 if self.independent else seen)) / 2
+        steps = gammaln((dof + np.arange(len(x) + 1)) / 2) - gammaln(dof / 2)
+        peak = seen * steps[:, 1:2] if self.independent else steps[:, np.atleast_1d(seen)]
         peak = peak + (log_det(self.root)[:, None] - seen * xp.log(width * np.pi)) / 2
         if law is not None:
             peak += law.log_volume - (len(x) - seen) * np.log(2 * np.pi) / 2
-        if self.independent:
-            return peak - power * xp.log1p(squares / width[:, None]).sum(-2)
-        return peak - power * xp.log1p(squares.sum(-2) / width)
+        squares = white * white if self.independent else squared_lengths(white)[:, None]
+        squares *= 1 / width[:, None]
+        logs = np.log1p(squares, out=squares)
+        logs = logs.sum(1) if self.independent else logs[:, 0]
+        logs *= -power
+        return np.add(logs, peak, out=logs)
 
     def completed(
         self, x: Float[Array, "D N"], group: Array, gaps: Int[Array, "N M"]
@@ -73,19 +85,19 @@ class StudentT:
         return StudentT(dof[:, 0], mean, safe_cholesky(precision), self.independent)
 
     def marginal(self, columns: Int[Array, " C"]) -> StudentT:
-        colouring = lower_inverse(self.root)[..., columns]
+        colouring = self._colouring[..., columns]
         return replace(
             self,
             mean=self.mean[:, columns],
-            root=safe_cholesky(inverse(colouring.mT @ colouring)),
+            root=root_of_inverse(colouring.mT @ colouring),
             group_offset=None if self.group_offset is None else self.group_offset[..., columns],
         )
 
     def widened(self, extra: Float[Array, "K D"]) -> StudentT:
         """With each column's scale given the others larger by so many times itself."""
-        colouring, added = lower_inverse(self.root), extra / (self.root * self.root).sum(-1)
+        colouring, added = self._colouring, extra / (self.root * self.root).sum(-1)
         scale = colouring.mT @ colouring + added[..., None] * np.eye(added.shape[-1])
-        return replace(self, root=safe_cholesky(inverse(scale)))
+        return replace(self, root=root_of_inverse(scale))
 
     def of_group(self, group: int) -> StudentT:
         if self.group_offset is None or self.group_sharpness is None:
@@ -93,17 +105,24 @@ class StudentT:
         root = self.root * self.group_sharpness[:, group, None, None] ** 0.5
         return StudentT(self.dof, self.mean + self.group_offset[:, group], root, self.independent)
 
-    def sample(self, rng: np.random.Generator, labels: Int[Array, " N"]) -> Float[Array, "N D"]:
-        """One draw from each of the components that `labels` names."""
-        dof = self.dof[labels, None]
-        draws = rng.standard_normal((len(labels), self.mean.shape[-1]))
-        draws *= np.sqrt(dof / rng.chisquare(dof, draws.shape if self.independent else None))
-        for k, colouring in enumerate(np.linalg.inv(self.root)):
-            rows = np.flatnonzero(labels == k)
-            draws[rows] = self.mean[k] + draws[rows] @ colouring
+    def sample(self, rng: np.random.Generator, counts: Int[Array, " K"]) -> Float[Array, "N D"]:
+        """So many draws from each component in turn."""
+        draws = rng.standard_normal((counts.sum(), self.mean.shape[-1]))
+        parts = zip(
+            np.split(draws, counts.cumsum()), self.dof, self.mean, self._colouring, strict=False
+        )
+        for rows, dof, mean, colouring in parts:
+            rows *= np.sqrt(
+                dof / rng.chisquare(dof, rows.shape if self.independent else (len(rows), 1))
+            )
+            np.add(rows @ colouring, mean, out=rows)
         return draws
 
-    @property
+    @cached_property
+    def _colouring(self) -> Float[Array, "K D D"]:
+        return lower_inverse(self.root)
+
+    @cached_property
     def _shape(self) -> Quadratic:
         return Quadratic(0 * self.dof, self.mean, self.root, group_centre=self.group_offset)
 
@@ -115,7 +134,7 @@ class StudentT:
         dof = self.dof[:, None] + 0 * seen
         if self.independent:
             return dof, dof
-        return dof + seen, dof + sharpness * ((self.root.mT @ residuals) ** 2).sum(-2)
+        return dof + seen, dof + sharpness * squared_lengths(self.root.mT @ residuals)
 
 
 def _widened(scale: Array, spread: Array, dof: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from vgmm_numpyro.archive import Arrays
 from vgmm_numpyro.inference.leaps import onward
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.mixture.summary import Summary, active
 from vgmm_numpyro.values import stack, take
 
 DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 1000
@@ -67,6 +67,23 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
                 prior=state.prior, basis=state.basis, trace=trace, flags=[slowed, converged]
             )
     return Ascent(state, trace, converged)
+
+
+def ascend_to_full_slots(
+    problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int
+) -> Ascent:
+    """`ascend`, and again without any component that emptied on the way."""
+    ascent = ascend(problem, prior, summary, tol, max_iter)
+    state = ascent.state
+    if len(alive := active(state.basis.count)) == state.size:
+        return ascent
+    problem, summary = (
+        replace(problem, checkpoint=problem.checkpoint.of("trimmed")),
+        take(state.summary, alive),
+    )
+    return ascend_to_full_slots(
+        problem, problem.settled(state.prior, summary), summary, tol, max_iter
+    )
 
 
 def trace_from(saved: Arrays) -> list[Progress]:

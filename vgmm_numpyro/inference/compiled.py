@@ -15,10 +15,12 @@ import numpy as np
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.disk import is_on_disk
 from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.families.expansion import pair_indices
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.inference.kernels import Block, Kernel, Sums
 from vgmm_numpyro.inference.layout import Shelf, packed, shelves
 from vgmm_numpyro.inference.rows import Result, Rows, add_sums
+from vgmm_numpyro.inference.sparse import FEWEST_COLUMNS, most_shares_by_row, sparse_moments
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.threads import cores, in_threads
 from vgmm_numpyro.values import map_arrays, register_pytrees, stack, take
@@ -26,6 +28,7 @@ from vgmm_numpyro.values import map_arrays, register_pytrees, stack, take
 register_pytrees()
 
 SMALL_COPY = 2**24  # Bytes that may be held, however little memory the rows take themselves.
+_FULL_PASSES = 15  # after a pass that found too many shares for sparse moments
 _WINDOW_CELLS = 2**22  # Rows that are not held are sorted into runs this many cells at a time.
 
 
@@ -34,14 +37,15 @@ class _Chunk(NamedTuple):
 
     blocks: Block
     shelf: Shelf
-    runs: tuple[int, int]
-    """The number of blocks, and of runs in each."""
+    source: Source
+    """What the shelf's row numbers refer to."""
 
 
 class CompiledRows(Rows):
     """Rows are laid out once if that takes no more memory than they do, or else on every pass."""
 
     widest_expansion = 192
+    _full_passes_due = 0
 
     def _sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         if log_rho.peak.ndim == 1:
@@ -61,36 +65,47 @@ class CompiledRows(Rows):
     def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
         components = len(kernel.peaks)
         slots = _padded_slots(components)
-        kernel = take(kernel, slots)
-        kernel.peaks[components:] = -np.inf
+        padded = take(kernel, slots)
+        padded.peaks[components:] = -np.inf
         tilt = None if tilt is None else tilt[slots].swapaxes(0, 1)
 
+        source, shares_taken = self.source, []
+        most = most_shares_by_row(components, len(source.blur), self.dtype)
+        plain = tilt is None and not (source.table.has_gaps or source.diagonal)
+        sparse = plain and most > 1 and not self._full_passes_due and jax.default_backend() == "cpu"
+
         def run(chunk: _Chunk) -> Result:
+            shelf, (n_blocks, _, block_rows) = chunk.shelf, chunk.blocks.rows.shape
             tilts = None
             if tilt is not None:
-                tilts = np.zeros((*chunk.runs, *tilt.shape[1:]), tilt.dtype)
-                tilts.reshape(-1, *tilt.shape[1:])[: len(chunk.shelf.group)] = tilt[
-                    chunk.shelf.group
-                ]
+                tilts = np.zeros(
+                    (n_blocks, block_rows // shelf.run_length, *tilt.shape[1:]), tilt.dtype
+                )
+                tilts.reshape(-1, *tilt.shape[1:])[: len(shelf.rows)] = tilt[shelf.group]
             with _precise():
-                sums, by_run = _sum_blocks(kernel, chunk.blocks, tilts, chunk.shelf.n_rows)
-            if by_run is not None:
-                by_run = np.asarray(by_run).reshape(-1, *tilt.shape[1:])
-                by_run = by_run[: len(chunk.shelf.group), :components].swapaxes(0, 1)
+                sums, by_run = _sum_blocks(padded, chunk.blocks, tilts, shelf.n_rows, not sparse)
             moments, entropy, evidence = map(np.asarray, sums)
-            return Result(
-                Sums(moments[:components], entropy[:components], evidence), by_run, chunk.shelf
-            )
+            if by_run is not None:
+                by_run = np.asarray(by_run).reshape(-1, *by_run.shape[2:])
+                by_run = by_run[: len(shelf.rows), :components].swapaxes(0, 1)
+            if sparse:
+                matrices, taken = sparse_moments(chunk.source, shelf.rows, by_run, kernel.origin)
+                moments = kernel.packed(matrices)
+                shares_taken.append(taken)
+            return Result(Sums(moments[:components], entropy[:components], evidence), by_run, shelf)
 
         if self._held:
-            return in_threads(run, self._held)
-        window = max(_WINDOW_CELLS // len(self.source.blur), 1)
-        return in_threads(lambda piece: run(self._chunk(piece)), self._pieces(window))
+            yield from in_threads(run, self._held)
+        else:
+            window = max(_WINDOW_CELLS // len(source.blur), 1)
+            yield from in_threads(lambda piece: run(self._chunk(piece)), self._pieces(window))
+        crowded = sum(shares_taken) > most * len(source.table.values)
+        self._full_passes_due = _FULL_PASSES if crowded else max(self._full_passes_due - 1, 0)
 
     def _pieces(self, window: int) -> Iterator[tuple[Source, Shelf, Any]]:
         """What each chunk holds, and where. XLA runs a loop on one core, so each core gets some."""
         table, devices = self.source.table, jax.local_devices()
-        n_blocks, block_rows = _chunk_shape(table.values.shape[1])
+        n_blocks, block_rows = _chunk_shape(self.source)
         lanes = max(len(devices), cores() if jax.default_backend() == "cpu" else 1)
         device = cycle(devices)
         for start in range(0, len(table.values), window):
@@ -103,7 +118,7 @@ class CompiledRows(Rows):
 
     def _chunk(self, piece: tuple[Source, Shelf, Any]) -> _Chunk:
         source, shelf, device = piece
-        n_blocks, block_rows = _chunk_shape(len(source.blur))
+        n_blocks, block_rows = _chunk_shape(source)
         whole = packed(source, shelf, self.dtype, n_blocks * block_rows)
         plain = source.table.weights is None and isinstance(shelf.rows, range)
         blocks = map_arrays(
@@ -113,30 +128,36 @@ class CompiledRows(Rows):
         rows = whole.rows[1:].reshape(-1, n_blocks, block_rows).swapaxes(0, 1)
         with _precise():
             blocks = jax.device_put(replace(blocks, rows=rows), device)
-        runs = n_blocks, block_rows // shelf.run_length
-        return _Chunk(blocks, shelf, runs)
+        return _Chunk(blocks, shelf, source)
 
 
-@jax.jit
-def _sum_blocks(kernel: Kernel, blocks: Block, tilts: Array, n_rows: int) -> tuple[Sums, Array]:
-    """Each block's tilts are replaced by its sums by run, which have their shape."""
+# XLA holds CPUs to 256-bit vectors unless told otherwise. Those that lack wider ones ignore this.
+@jax.jit(static_argnames="moments", compiler_options={"xla_cpu_prefer_vector_width": 512})
+def _sum_blocks(
+    kernel: Kernel, blocks: Block, tilts: Array, n_rows: int, moments: bool
+) -> tuple[Sums, Array]:
+    """The kernel's sums, and its other result for each block, with the runs' axis first."""
     block_rows = blocks.rows.shape[-1]
 
-    def step(index: Array, carried: tuple[Sums | None, Array]) -> tuple[Sums, Array]:
-        (total, by_run), block = carried, take(blocks, index)
+    def of_block(index: Array) -> tuple[Sums, Array]:
+        block = take(blocks, index)
         real = (index * block_rows + jnp.arange(block_rows) < n_rows).astype(block.rows.dtype)
         block = replace(
             block,
             rows=jnp.concatenate([jnp.ones_like(block.rows[:1]), block.rows]),
             weight=real if block.weight is None else block.weight,
         )
-        sums, found = kernel(block, None if tilts is None else tilts[index].swapaxes(0, 1))
-        by_run = None if tilts is None else by_run.at[index].set(found.swapaxes(0, 1))
-        return sums if total is None else add_sums(total, sums), by_run
+        sums, found = kernel(block, None if tilts is None else tilts[index].swapaxes(0, 1), moments)
+        return sums, None if found is None else found.swapaxes(0, 1)
 
-    shapes, _ = jax.eval_shape(lambda: step(0, (None, tilts)))
-    zero = Sums(*(jnp.zeros(part.shape, jnp.float64) for part in shapes))
-    return jax.lax.fori_loop(0, -(-n_rows // block_rows), step, (zero, tilts))
+    def step(index: Array, carried: tuple[Sums, Array]) -> tuple[Sums, Array]:
+        (total, others), (sums, found) = carried, of_block(index)
+        return add_sums(total, sums), None if found is None else others.at[index].set(found)
+
+    sums, found = jax.eval_shape(of_block, 0)
+    zero = Sums(*(jnp.zeros(part.shape, jnp.float64) for part in sums))
+    others = None if found is None else jnp.zeros((len(blocks.rows), *found.shape), found.dtype)
+    return jax.lax.fori_loop(0, -(-n_rows // block_rows), step, (zero, others))
 
 
 @contextmanager
@@ -146,11 +167,16 @@ def _precise() -> Iterator[None]:
         yield
 
 
-def _chunk_shape(columns: int) -> tuple[int, int]:
+def _chunk_shape(source: Source) -> tuple[int, int]:
     """The blocks in a chunk and the rows in a block. A CPU's block must fit in its cache."""
+    columns = len(source.blur)
     if jax.default_backend() == "cpu":
-        block_rows = 512 if columns <= 8 else 256 if columns <= 16 else 64
-        return max(2**19 // (block_rows * (columns + 1)), 32), block_rows
+        pairs = len(pair_indices(columns + 1, source.diagonal)[0])
+        block_rows = 1024 if pairs <= 6 else 512 if pairs <= 28 else 256 if pairs <= 160 else 64
+        cells = (
+            2**19 if columns < FEWEST_COLUMNS else 2**21
+        )  # Sparse moments cost more by the chunk.
+        return max(cells // (block_rows * (columns + 1)), 32), block_rows
     return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
 
 

@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from functools import cache, cached_property
+from dataclasses import field
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace
+from vgmm_numpyro.families import expansion
+from vgmm_numpyro.families.expansion import ACCURACY, pair_indices
 from vgmm_numpyro.families.gaps import Gaps
 from vgmm_numpyro.families.linalg import stacked_product
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.mixture.labels import allowed
-from vgmm_numpyro.values import value
-
-# The largest error in a logit, or relative error in a variance, that raw moments may cause.
-ACCURACY = {"float64": 1e-10, "float32": 1e-3}
-
-
-@cache
-def pair_indices(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows and columns of a matrix's upper triangle, and each entry's place in that list."""
-    first, second = np.triu_indices(size)
-    place = np.empty((size, size), dtype=np.intp)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    return first, second, place
+from vgmm_numpyro.values import STATIC, value
 
 
 @value
@@ -43,12 +34,12 @@ class Block:
     gaps: Int[Array, "U M"] = None
     """Places in [1, x], padded with -1."""
     gap_blur: Float[Array, "U M"] = None
+    diagonal: bool = field(default=False, metadata=STATIC)
 
     @cached_property
     def pairs(self) -> Float[Array, "P B"]:
         """The upper triangle of [1, x][1, x]^T."""
-        first, second, _ = pair_indices(len(self.rows))
-        return self.rows[first] * self.rows[second]
+        return expansion.pairs(self.rows, self.diagonal)
 
 
 class Sums(NamedTuple):
@@ -68,9 +59,12 @@ class Kernel(ABC):
     _AXES: ClassVar[str]
 
     def __call__(
-        self, block: Block, tilt: Float[Array, "*batch K U D+1"] = None
+        self, block: Block, tilt: Float[Array, "*batch K U D+1"] = None, moments: bool = True
     ) -> tuple[Sums, Float[Array, "*batch K U D+1"]]:
-        """`tilt` adds a linear term for each run, and asks for each run's sum of r y."""
+        """`tilt` adds a linear term for each run, and asks for each run's sum of r y.
+
+        Without `moments`, the (K, B) shares come back instead, for others to sum.
+        """
         y = self._lifted(block)
         logits, gaps = self._logits(block, y), None
         if tilt is not None:
@@ -83,16 +77,15 @@ class Kernel(ABC):
             logits = namespace(y).where(allowed(block.slots, logits.shape[-2]), logits, -np.inf)
 
         shares, entropy, evidence = _assign(logits, block.weight)
-        moments, by_run = self._moments(block, y, shares), None
+        if not moments:
+            return Sums(0 * entropy, entropy, evidence), shares
+        sums, by_run = self._moments(block, y, shares), None
         if tilt is not None:
             by_run = self._against(shares.reshape(*tilt.shape[:-1], 1, -1), y)[..., 0, :]
         if gaps is not None:
             second, first = self._moments_of_gaps(block, y, shares, gaps, fill)
-            moments, by_run = (
-                moments + self._packed(second),
-                by_run if tilt is None else by_run + first,
-            )
-        return Sums(moments, entropy, evidence), by_run
+            sums, by_run = sums + self.packed(second), by_run if tilt is None else by_run + first
+        return Sums(sums, entropy, evidence), by_run
 
     def _best_fill(self, gaps: Gaps, y: Array, tilt: Array) -> tuple[Array, Array]:
         """The gaps' conditional means, (K, U, M, R), and what integrating over them adds to ln rho.
@@ -141,7 +134,7 @@ class Kernel(ABC):
     def unpacked(self, moments: Array) -> Float[Array, "*batch K D+1 D+1"]: ...
 
     @abstractmethod
-    def _packed(self, matrices: Float[Array, "*batch K D+1 D+1"]) -> Array: ...
+    def packed(self, matrices: Float[Array, "*batch K D+1 D+1"]) -> Array: ...
 
     @abstractmethod
     def _lifted(self, block: Block) -> Array:
@@ -160,16 +153,16 @@ class Expanded(Kernel):
 
     coefficients: Float[Array, "*batch K P"]
     curvature: Float[Array, "*batch K D+1 D+1"] = None
+    diagonal: bool = field(default=False, metadata=STATIC)
+    """Whether products of two different columns are left out. Their moments are then junk."""
     _AXES = "aur"
 
     @staticmethod
-    def of(log_rho: Quadratic, gaps: bool = False) -> Expanded:
-        lifted = np.concatenate([-log_rho.centre[..., None, :] @ log_rho.root, log_rho.root], -2)
-        first, second, _ = pair_indices(lifted.shape[-2])
-        curvature = lifted @ lifted.mT
-        coefficients = curvature[..., first, second] * np.where(first == second, -0.5, -1.0)
+    def of(log_rho: Quadratic, gaps: bool = False, diagonal: bool = False) -> Expanded:
+        curvature = expansion.form(log_rho.centre, log_rho.root)
+        coefficients = expansion.coefficients(curvature, diagonal) / -2
         coefficients[..., 0] += log_rho.peak
-        return Expanded(coefficients, curvature if gaps else None)
+        return Expanded(coefficients, curvature if gaps else None, diagonal)
 
     @property
     def origin(self) -> Array:
@@ -180,10 +173,12 @@ class Expanded(Kernel):
         return self.coefficients[..., 0]
 
     def unpacked(self, moments: Array) -> Array:
-        return moments[..., pair_indices(math.isqrt(2 * moments.shape[-1]))[2]]
+        pairs = moments.shape[-1]
+        size = (pairs + 1) // 2 if self.diagonal else math.isqrt(2 * pairs)
+        return moments.take(pair_indices(size, self.diagonal)[2], axis=-1)
 
-    def _packed(self, matrices: Array) -> Array:
-        return matrices[..., *pair_indices(matrices.shape[-1])[:2]]
+    def packed(self, matrices: Array) -> Array:
+        return matrices[..., *pair_indices(matrices.shape[-1], self.diagonal)[:2]]
 
     def _lifted(self, block: Block) -> Array:
         return block.rows
@@ -220,7 +215,7 @@ class Centred(Kernel):
     def unpacked(self, moments: Array) -> Array:
         return moments
 
-    def _packed(self, matrices: Array) -> Array:
+    def packed(self, matrices: Array) -> Array:
         return matrices
 
     def _lifted(self, block: Block) -> Array:
@@ -239,23 +234,20 @@ class Centred(Kernel):
         return second_moments(y, shares)
 
 
-def choose_kernel(log_rho: Quadratic, dtype: str, widest_expansion: int, gaps: bool) -> Kernel:
+def choose_kernel(
+    log_rho: Quadratic, dtype: str, widest_expansion: int, gaps: bool, diagonal: bool
+) -> Kernel:
     """The quicker kernel, unless raw moments would cancel."""
     # Expanding halves the work for each component, at a cost that all of them share.
-    expansion_pays = log_rho.centre.shape[-1] <= min(widest_expansion, 16 * log_rho.peak.size)
-    if expansion_pays and expansion_error(log_rho, dtype) < ACCURACY[dtype]:
-        return Expanded.of(log_rho, gaps)
+    pays = diagonal or log_rho.centre.shape[-1] <= min(widest_expansion, 16 * log_rho.peak.size)
+    if pays and expansion_error(log_rho, dtype) < ACCURACY[dtype]:
+        return Expanded.of(log_rho, gaps, diagonal)
     return Centred.of(log_rho, gaps)
 
 
-def expansion_error(log_rho: Quadratic, dtype: str, reach: Array = None) -> float:
-    """The rounding error of an expanded logit, near the component where it is worst.
-
-    `reach` is the size of each component's rows in each column, if that is known.
-    """
-    reach = np.abs(log_rho.centre) + 1 if reach is None else reach
-    squares = np.vecdot(log_rho.root, log_rho.root) * reach**2
-    return float(np.finfo(dtype).eps) * float(squares.sum(-1).max())
+def expansion_error(log_rho: Quadratic, dtype: str) -> float:
+    """The rounding error of an expanded logit. Scaled rows lie within about 1 of their centre."""
+    return expansion.error(log_rho.root, np.abs(log_rho.centre) + 1, dtype)
 
 
 def about(origin: Float[Array, "*batch K D"], rows: Float[Array, "D+1 B"]) -> Array:

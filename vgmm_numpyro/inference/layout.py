@@ -78,10 +78,10 @@ def packed(source: Source, shelf: Shelf, dtype: str, capacity: int | None = None
     if slots is not None:
         slots = np.pad(slots[index], ((0, spare), (0, 0)), mode="edge")
     if shelf.gaps is None:
-        return Block(rows, weight, slots)
+        return Block(rows, weight, slots, diagonal=source.diagonal)
     gaps = np.pad(shelf.gaps, ((0, spare // shelf.run_length), (0, 0)), constant_values=-1)
     blur = (source.blur[gaps] * (gaps >= 0)).astype(dtype)
-    return Block(rows, weight, slots, gaps + (gaps >= 0), blur)
+    return Block(rows, weight, slots, gaps + (gaps >= 0), blur, source.diagonal)
 
 
 def _by_width(widths: np.ndarray, columns: int) -> Iterator[tuple[int, np.ndarray]]:

@@ -37,7 +37,7 @@ def onward(problem: Problem, state: State, learn: bool = True) -> State:
             pace,
             bend,
         )
-        if (possible := _is_possible(target)).any():
+        if (possible := _is_possible(target, problem.rows.source.diagonal)).any():
             target = _chosen(possible, _without_negative_cells(target), third)
             prior = problem.adapted(ahead.prior, target)
             landed = problem.advanced(problem.assessed(prior, prior.updated(target), target))
@@ -59,13 +59,14 @@ def _size(change: Summary, state: State) -> Array:
     return np.sqrt(squares.sum(-1))
 
 
-def _is_possible(summary: Summary) -> Array:
+def _is_possible(summary: Summary, diagonal_only: bool) -> Array:
     """Whether rows could have this summary. A component that is all but empty is emptied."""
     within = summary.scatter
     if summary.group_count is not None:
         gaps = summary.group_mean - summary.mean[..., None, :]
         within = within - (gaps * np.maximum(summary.group_count, 0)[..., None]).mT @ gaps
-    return ((np.linalg.eigvalsh(within)[..., 0] > 0) | (summary.count < 0.5)).all(-1)
+    variances = diagonal(within) if diagonal_only else np.linalg.eigvalsh(within)
+    return ((variances.min(-1) > 0) | (summary.count < 0.5)).all(-1)
 
 
 def _without_negative_cells(summary: Summary) -> Summary:

@@ -12,11 +12,14 @@ from scipy.special import gammaln
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table, row_slices
-from vgmm_numpyro.families.gaps import gaps_in
+from vgmm_numpyro.families.gaps import by_number_of_gaps, gaps_in
 from vgmm_numpyro.families.gauss_wishart import Moments
+from vgmm_numpyro.families.linalg import squared_lengths
+from vgmm_numpyro.families.softmax import best
 from vgmm_numpyro.inference.cuts import best_cuts
 from vgmm_numpyro.inference.past import RowsWithPast
 from vgmm_numpyro.inference.problem import State
+from vgmm_numpyro.inference.rowwise import cells_by_row
 from vgmm_numpyro.inference.summarising import summarise
 from vgmm_numpyro.mixture.summary import Summary, active
 from vgmm_numpyro.values import concatenate, map_arrays, stack, take
@@ -124,15 +127,20 @@ def importance(state: State, source: Source) -> Callable[[Table], np.ndarray]:
 
     def of_few(rows: Table) -> np.ndarray:
         z = source.units.scaled(rows.values)
-        squares = log_rho.squares(z, rows.group, gaps_in(z) if rows.has_gaps else None)[0].sum(-2)
-        labels = (log_rho.peak[:, None] - squares / 2).argmax(0)
+        white, _ = log_rho.whitened(z, rows.group, gaps_in(z) if rows.has_gaps else None)
+        squares = squared_lengths(white)
+        labels = best(log_rho.peak[:, None] - squares / 2)
         squares = squares[labels, np.arange(len(labels))]
         surprise = np.clip((squares - columns) / (2 * columns) ** 0.5, 0, _MOST_SURPRISE)
         return 1 + rarity[labels] + surprise**2
 
     def of_rows(rows: Table) -> np.ndarray:
-        parts = row_slices(len(rows.values), log_rho.centre.size)
-        return np.concatenate([of_few(rows.picked(part)) for part in parts])
+        order = by_number_of_gaps(rows.values) if rows.has_gaps else None
+        favours = np.empty(len(rows.values))
+        for part in row_slices(len(favours), cells_by_row(log_rho.centre, rows)):
+            index = part if order is None else order[part]
+            favours[index] = of_few(rows.picked(index))
+        return favours
 
     return of_rows
 

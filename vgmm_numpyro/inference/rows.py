@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, Protocol
 
@@ -12,9 +13,11 @@ from jaxtyping import Float, Int
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.families import expansion
+from vgmm_numpyro.families.expansion import ACCURACY
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference.kernels import ACCURACY, Kernel, Sums, choose_kernel, expansion_error
+from vgmm_numpyro.inference.kernels import Kernel, Sums, choose_kernel
 from vgmm_numpyro.inference.layout import Shelf, packed, shelves
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
@@ -66,6 +69,8 @@ class Rows(ABC):
         sums = reduce(add_sums, (_filed(each, by_group) for each in self._results(kernel, tilt)))
         moments, entropy, evidence = (np.asarray(part, np.float64) for part in sums)
         summary = Summary.from_moments(kernel.unpacked(moments), kernel.origin, entropy, by_group)
+        if self.source.diagonal:
+            summary = replace(summary, scatter=summary.scatter * np.eye(len(blur)))
         if self.dtype != "float64" and not _accurate(log_rho, summary, self.dtype):
             self.dtype = "float64"
             self._load()
@@ -85,7 +90,9 @@ class Rows(ABC):
     def _prepared(self, log_rho: Quadratic, groups: int) -> tuple[Kernel, Array]:
         """The kernel, and its tilt for so many groups."""
         blurred, gaps = log_rho.blurred(self.source.blur), self.source.table.has_gaps
-        kernel = choose_kernel(blurred, self.dtype, self.widest_expansion, gaps)
+        kernel = choose_kernel(
+            blurred, self.dtype, self.widest_expansion, gaps, self.source.diagonal
+        )
         if self.dtype != "float64":
             kernel = map_arrays(lambda array: array.astype(self.dtype), kernel)
         return kernel, log_rho.tilt(kernel.origin, groups).astype(self.dtype) if groups else None
@@ -133,7 +140,7 @@ def _accurate(log_rho: Quadratic, summary: Summary, dtype: str) -> bool:
     """Whether `dtype` had the digits for these rows. Outliers and collinear columns need more."""
     variances = diagonal(summary.scatter) / np.maximum(summary.count, 1)[..., None]
     reach = np.abs(log_rho.centre) + np.sqrt(np.abs(variances))
-    return expansion_error(log_rho, dtype, reach) < ACCURACY[dtype]
+    return expansion.error(log_rho.root, reach, dtype) < ACCURACY[dtype]
 
 
 def add_sums(first: Sums, second: Sums) -> Sums:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.table import Table, row_slices
-from vgmm_numpyro.families.gaps import gaps_in
+from vgmm_numpyro.families.gaps import by_number_of_gaps, gaps_in
 from vgmm_numpyro.mixture.predictive import Predictive
 from vgmm_numpyro.threads import in_threads
 
@@ -40,20 +40,34 @@ def by_row(
             )
         return some, finish(law, rows, part, logits)
 
-    group = table.group if chosen is None or table.group is None else table.group[chosen]
     results = None
-    for some, found in in_threads(run, _jobs(predictive, count, group)):
+    for some, found in in_threads(run, _jobs(predictive, table, chosen)):
         results = np.empty((count, *found.shape[1:]), found.dtype) if results is None else results
         results[some] = found
     return np.asarray(results)
 
 
-def _jobs(predictive: Predictive, count: int, group: Array) -> Iterator[tuple[Array, Predictive]]:
-    cells = predictive.parts.mean.size
-    if predictive.unseen is None:
-        yield from ((some, predictive) for some in row_slices(count, cells))
-        return
-    order = group.argsort(kind="stable")  # Gaps have given each group a shape of its own.
-    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        law = predictive.of_group(group[rows[0]])
-        yield from ((rows[some], law) for some in row_slices(len(rows), cells))
+def _jobs(
+    predictive: Predictive, table: Table, chosen: Array
+) -> Iterator[tuple[Array, Predictive]]:
+    """Places among the chosen rows, and the predictive for them."""
+    cells, rows = (
+        cells_by_row(predictive.parts.mean, table),
+        table if chosen is None else table.picked(chosen),
+    )
+    if predictive.unseen is not None:  # Gaps have given each group a shape of its own.
+        order = rows.group.argsort(kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(rows.group[order])) + 1):
+            law = predictive.of_group(rows.group[own[0]])
+            yield from ((own[some], law) for some in row_slices(len(own), cells))
+    elif rows.has_gaps:
+        for window in row_slices(len(rows.values), 2):
+            order = window.start + by_number_of_gaps(rows.values[window])
+            yield from ((order[some], predictive) for some in row_slices(len(order), cells))
+    else:
+        yield from ((some, predictive) for some in row_slices(len(rows.values), cells))
+
+
+def cells_by_row(means: np.ndarray, table: Table) -> int:
+    """For `row_slices`. Plain rows go in long slices, so that threads seldom need the GIL."""
+    return means.size if table.has_gaps else means.size // 4 + 1

@@ -118,6 +118,10 @@ class _Search:
         if moving and np.any(some.table.slots[:, 1] > size):
             free = replace(self, problem=replace(self.problem, relabel=True))
             starts.append(labelled.matched(some, *free.on_a_sample(source.unlabelled(), moving)))
+        if len(starts) == 1:
+            return Start(
+                self.problem.settled(self.problem.first_prior(size), starts[0]), starts[0], {}
+            )
         state = self.raced(self.problem.first_prior(size), starts)
         return Start(state.prior, state.summary, {})
 
@@ -158,6 +162,9 @@ class _Search:
             kind, last = untried[0], state
             state = _better(state, kinds[kind](state))
             margin = self._margin * max(state.size - last.size, 1)
+            if state.size > last.size and state.score <= last.score + margin:
+                # So small a gain may come only from the extra steps, so give the smaller fit some.
+                state = _better(_better(last, self.raced(last.prior, [last.summary])), state)
             if state.score > last.score + margin or state.size < last.size:
                 untried = [kind] + [other for other in range(len(kinds)) if other != kind]
             else:

@@ -16,11 +16,12 @@ from jaxtyping import Float, Int
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.families.expansion import pair_indices
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import lower_inverse
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.softmax import softmax
-from vgmm_numpyro.inference.kernels import Expanded, pair_indices
+from vgmm_numpyro.inference.kernels import Expanded
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary, active
 

@@ -60,6 +60,13 @@ class Predictive:
         weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, group]
         return np.log(weights + TINY) + self.parts.log_prob(x, group, gaps)
 
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[Float[Array, "N D"], Array]:
+        """Rows of a mixture without groups, and their components."""
+        counts, order = rng.multinomial(count, self.weights[:, 0]), rng.permutation(count)
+        return self.parts.sample(rng, counts).take(order, 0), np.arange(len(counts)).repeat(counts)[
+            order
+        ]
+
     def of_group(self, group: int) -> Predictive:
         weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, [group]]
         parts = self.parts.of_group(group)
