@@ -32,6 +32,7 @@ def run(*arguments, cwd):
         ("covariate_weights", "within 3 deviations of the truth: True"),
         ("penguin_gaps", "344 penguins"),
         ("whitening_boundaries", "nearest_mean"),
+        ("two_processes", "Fitted to 40,000 rows"),
         ("prml_10_7", "peak is at K = 2"),
         ("tilted_prior", "[1. 5.]: component 1 is the largest"),
     ],

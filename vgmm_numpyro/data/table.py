@@ -61,9 +61,10 @@ class Table:
         """What each process found in its own rows."""
         return gathered(own) if self.distributed else [own]
 
-    def share(self, own: Any) -> tuple[Any, Any]:
-        """The total of this amount over the earlier processes, and the amount."""
-        return sum(gathered(own)[: process_index()]) if self.distributed else 0, own
+    @property
+    def process(self) -> int:
+        """This process's place among them."""
+        return process_index() if self.distributed else 0
 
     def joined(self, part: Table | None = None) -> Table:
         """Each process's part, by default all its rows, as one table that every process holds."""

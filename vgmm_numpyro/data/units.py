@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from vgmm_numpyro.data.sampling import favouring, sampled
+from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
@@ -110,7 +110,7 @@ def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, 
     """A column's values and their weights: from the sample, or another if it has too few."""
     if (~np.isnan(sample.values[:, index])).sum() < _FEWEST_VALUES and table.size > _SAMPLE_ROWS:
         rng = np.random.default_rng(0)
-        sample = favouring(table, _SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
+        sample = sampled(table, _SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
     column = np.array(sample.values[:, index], dtype=np.float64)
     if not (known := ~np.isnan(column)).any():
         raise ValueError(f"{table.column_name(index)} of x has no values; leave it out")

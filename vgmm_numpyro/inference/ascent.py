@@ -40,7 +40,7 @@ class Ascent:
 def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int) -> Ascent:
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
     # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
-    pace = max(problem.rows.source.seen.min() / problem.rows.count, _SLOWEST_PACE)
+    pace = max(float(problem.rows.source.seen.min()) / problem.rows.count, _SLOWEST_PACE)
     enough, checkpoint = (
         allowed_gain(tol * pace, problem.rows.count),
         problem.checkpoint.of("ascent"),
@@ -66,7 +66,7 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
             checkpoint.keep(
                 prior=state.prior, basis=state.basis, trace=trace, flags=[slowed, converged]
             )
-    return Ascent(state, trace, converged)
+    return Ascent(state, trace, bool(converged))
 
 
 def ascend_to_full_slots(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro import archive
-from vgmm_numpyro.data.processes import failing_together, process_index
+from vgmm_numpyro.data.processes import failing_together
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.values import flattened, section
 
@@ -50,7 +50,7 @@ class Checkpoint:
         blocks = (table.values[rows] for rows in row_slices(*table.values.shape))
         notes = digest(a for a in (table.weights, table.group, table.slots) if a is not None)
         data = table.from_all([digest(blocks), notes, repr(table.names), table.values.shape[1]])
-        first = not table.distributed or process_index() == 0
+        first = table.process == 0
         file = _File(path if first else None, {"data": data, "settings": settings}, {})
         with failing_together(table.distributed):
             if first and Path(path).exists():

@@ -28,6 +28,7 @@ def onward(problem: Problem, state: State, learn: bool = True) -> State:
     pace = map_arrays(np.subtract, second, first)
     bend = map_arrays(lambda c, b, a: c - 2 * b + a, third, second, first)
     length = np.minimum(_size(pace, ahead) / (_size(bend, ahead) + 1e-100), _LONGEST)
+    length = 2 ** (np.floor(4 * np.log2(length + 1e-100)) / 4)  # So that rounding cannot steer it.
     for _ in range(_TRIES):
         if (length < _SHORTEST).all():
             break
@@ -41,7 +42,7 @@ def onward(problem: Problem, state: State, learn: bool = True) -> State:
             target = _chosen(possible, _without_negative_cells(target), third)
             prior = problem.adapted(ahead.prior, target)
             landed = problem.advanced(problem.assessed(prior, prior.updated(target), target))
-            if (better := landed.score > ahead.score).any():
+            if (better := landed.score > ahead.score + 1e-6).any():
                 return _chosen(better, landed, ahead)
         length = length / 4
     return ahead

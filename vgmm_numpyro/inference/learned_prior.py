@@ -57,10 +57,7 @@ class Learning:
         if "dof" in self.fields:
             total -= np.log(prior.spare_dof)
         if "scale" in self.fields:
-            columns = prior.columns
-            log_det = -prior.log_det_scale - columns * np.log(prior.dof)
-            trace = diagonal(prior.inverse_scale).sum(-1) / prior.dof
-            total += (log_det - trace) / (2 * prior.structure.repeats(1, columns))
+            total += _of_scale(prior, np.ones(()))
         if "scale" in self.fields and self.correlations:
             # D rows' worth of evidence for no correlation, lest C fit the noise in D^2 entries.
             partial = prior.log_det_scale - np.log(diagonal(prior.scale)).sum(-1)
@@ -77,15 +74,29 @@ class Learning:
         return entries / structure.repeats(1, columns) / 2 * math.log1p(information)
 
     def _with_better_dof(self, prior: GaussWishart, count: Array, scatter: Array) -> GaussWishart:
-        """A checked Newton step in ln(nu_0 - D + 1). A learned scale keeps E[Lambda] as it is."""
+        """A checked Newton step in ln(nu_0 - D + 1).
+
+        A learned scale moves with it, along the ridge of the evidence. That holds E[Lambda] where
+        the components' rows outweigh nu_0, and nearly E[Lambda^-1] where they do not.
+        """
         spare = prior.spare_dof
+        lag = (prior.dof - spare) * prior.dof / (prior.dof + count.mean(-1, keepdims=True))
+        lag *= 2 * spare > prior.dof  # Near its floor, nu_0 is still far from the ridge.
 
         def moved(step: Array) -> tuple[Array, Array]:
             dof = prior.dof + spare * np.expm1(step)
-            return dof, dof / prior.dof if "scale" in self.fields else np.ones_like(dof)
+            return dof, (dof - lag) / (prior.dof - lag) if "scale" in self.fields else np.ones_like(
+                dof
+            )
 
         def objective(step: Array) -> Array:
-            return prior.wishart_evidence(count, scatter, *moved(step))[..., None] - step
+            dof, stretch = moved(step)
+            hyperprior = (
+                _of_scale(prior, stretch * prior.dof / dof) if "scale" in self.fields else 0
+            )
+            return (
+                prior.wishart_evidence(count, scatter, dof, stretch)[..., None] + hyperprior - step
+            )
 
         limits = np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare)
         dof, stretch = moved(uphill_step(objective, *limits, 100 * prior.columns * prior.dof))
@@ -97,6 +108,13 @@ def scale_information(prior: GaussWishart, summary: Summary) -> float:
     count, _ = prior.structure.pooled(summary.count, summary.scatter)
     each = prior.dof * count / (prior.dof + count)
     return float(_over_wisharts(prior, each[:, None, None]).item())
+
+
+def _of_scale(prior: GaussWishart, stretch: Array) -> Array:
+    """The log hyperprior of C = W_0^-1 / nu_0, were it `stretch` times as large."""
+    log_det = prior.columns * np.log(stretch / prior.dof) - prior.log_det_scale
+    trace = stretch * diagonal(prior.inverse_scale).sum(-1) / prior.dof
+    return (log_det - trace) / (2 * prior.structure.repeats(1, prior.columns))
 
 
 def _over_wisharts(prior: GaussWishart, terms: Float[Array, "*batch K A B"]) -> Array:

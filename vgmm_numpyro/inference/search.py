@@ -15,7 +15,7 @@ import numpy as np
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.replication import replication
 from vgmm_numpyro.data.sampling import (
-    favouring,
+    sampled,
     sampled_by_class,
     sampled_by_group,
 )
@@ -226,7 +226,7 @@ class _Search:
             return moves.by_turns(
                 births, moves.splits(state, source.of(source.table.joined()), self.rng)
             )
-        table = favouring(source.table, size, self.rng, moves.importance(state, source))
+        table = sampled(source.table, size, self.rng, moves.importance(state, source))
         # A sampled row stands for many, so the noise that a cut fits is magnified as many times.
         luck = source.table.size / size * (len(source.blur) + 3)
         found = moves.splits(state, source.of(table), self.rng)

@@ -53,7 +53,7 @@ def anneal(problem: Problem, stepper: Stepper, tol: float, max_iter: int) -> Asc
         if checkpoint.is_due(last=(converged and tol > 0) or trace[-1].steps == max_iter):
             arrays = {f"carried.{name}": array for name, array in carried.items()}
             checkpoint.keep(trace=trace, rate=rate, converged=converged, **arrays)
-    return Ascent(state, trace, converged)
+    return Ascent(state, trace, bool(converged))
 
 
 def natural_steps(problem: Problem, summary: Summary, batch_size: int, seed: int) -> Stepper:
