@@ -10,7 +10,7 @@ from vgmm_numpyro.prediction import Mixture
 from vgmm_numpyro.result import Fit, load
 
 if TYPE_CHECKING:
-    from vgmm_numpyro import blocks
+    from vgmm_numpyro import blocks, plots
     from vgmm_numpyro.diagnostics.comparison import Comparison, compare
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
     from vgmm_numpyro.diagnostics.datasets import sites_to_arviz
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from vgmm_numpyro.ppl.guide import guide
     from vgmm_numpyro.ppl.model import marginal_model, model
     from vgmm_numpyro.ppl.params import guide_params, guide_posterior
+    from vgmm_numpyro.report.page import write_report
 
-# These import JAX and NumPyro, which takes longer than most fits.
+# These import JAX, NumPyro or Matplotlib, which takes longer than most fits.
 _LAZY = {
+    "write_report": "report.page",
     "sites_to_arviz": "diagnostics.datasets",
     "Comparison": "diagnostics.comparison",
     "compare": "diagnostics.comparison",
@@ -55,13 +57,15 @@ __all__ = [
     "marginal_model",
     "model",
     "nuts",
+    "plots",
     "sites_to_arviz",
     "to_arviz",
+    "write_report",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "blocks":
+    if name in ("blocks", "plots"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -149,6 +149,15 @@ class Fitted:
         alive = np.union1d(active(self.counts), np.flatnonzero([c is not None for c in classes]))
         return Clusters(alive, np.unique(np.array(firsts)[alive], return_inverse=True)[1])
 
+    @property
+    def cluster_names(self) -> list[Any]:
+        """Each cluster's class, or else "cluster 0" and so on."""
+        names: list[Any] = [f"cluster {index}" for index in range(self.n_clusters)]
+        for k, cluster in zip(self.clustering.members, self.clustering.labels, strict=True):
+            if self.prior.classes and self.prior.classes[k] is not None:
+                names[cluster] = self.prior.classes[k]
+        return names
+
     def matching_table(self, x: Any) -> Table:
         """Check `x`, and put its columns in the fit's order."""
         return as_table(x, self.columns, self.posterior.components.columns)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -46,7 +46,12 @@ class Predictor(ABC):
 
     def log_prob(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """The log density of each row's values under a mixture of Student-t, (N,)."""
-        return self._by_row(x, groups, log_sum_exp)
+
+        def total(_: Predictive, rows: np.ndarray, part: Table, logits: np.ndarray) -> np.ndarray:
+            logs = log_sum_exp(logits)
+            return np.where(np.isnan(rows).all(0), 0, logs) if part.has_gaps else logs
+
+        return by_row(self.predictive, self._table(x, groups), total)
 
     def log_joint(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """ln p(row, component), (N, K)."""
@@ -98,7 +103,7 @@ class Predictor(ABC):
         values = finite_array("each given value", list(given.values()))
         if values.ndim != 1:
             raise ValueError("condition takes one number for each column; see impute for many rows")
-        row[self._positions(list(given))] = values
+        row[self.positions(list(given))] = values
         if not len(free := np.flatnonzero(np.isnan(row))):
             raise ValueError("every column is given, so none is left to have a distribution")
         weights = Mixture(law, None).predict_proba(row[None]).T
@@ -107,7 +112,7 @@ class Predictor(ABC):
     def marginal(self, columns: Any) -> Mixture:
         """The distribution of these columns alone, in this order."""
         listed = np.iterable(columns) and not isinstance(columns, str)
-        if not (kept := self._positions(list(columns) if listed else [columns])):
+        if not (kept := self.positions(list(columns) if listed else [columns])):
             raise ValueError("marginal needs at least one column")
         law = self._of_a_new_group
         return Mixture(replace(law, parts=law.parts.marginal(np.array(kept))), self._names_at(kept))
@@ -116,8 +121,8 @@ class Predictor(ABC):
     def _of_a_new_group(self) -> Predictive:
         return self.predictive.of_group(NEW_GROUP)
 
-    def _positions(self, columns: list[Any]) -> list[int]:
-        """Columns by name, or else by position."""
+    def positions(self, columns: Sequence[Any]) -> list[int]:
+        """Where these columns are, given their names or else their positions."""
         names, count, found = self.columns or (), self.predictive.parts.mean.shape[1], []
         for column in columns:
             if column not in names and not (

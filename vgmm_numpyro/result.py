@@ -38,8 +38,11 @@ class Fit(Fitted, Predictor):
 
     def clusters(self, x: Any, *, groups: Any = None) -> np.ndarray:
         """Like `predict`, but components with no dip in density between them count as one, (N,)."""
-        members, labels = self.clustering.members, self.clustering.labels
-        return self._by_row(x, groups, lambda logits: labels[best(logits[members])])
+        return self._by_row(x, groups, lambda logits: best(self.clustering.shares(logits)))
+
+    def cluster_proba(self, x: Any, *, groups: Any = None) -> np.ndarray:
+        """Each cluster's probability, (N, `n_clusters`)."""
+        return self._by_row(x, groups, lambda logits: self.clustering.shares(logits).T)
 
     def responsibilities(self, x: Any, *, groups: Any = None, labels: Any = None) -> np.ndarray:
         """The variational r_nk, (N, K). Only the groups that were fitted have them."""
@@ -80,10 +83,13 @@ class Fit(Fitted, Predictor):
 
     def describe(self, max_columns: int | None = None) -> str:
         """The printed form, with all the columns unless `max_columns` limits them."""
-        return display.describe(self, max_columns)
+        return display.account(self, max_columns).as_text()
 
     def __repr__(self) -> str:
         return self.describe(_PRINTED_COLUMNS)
+
+    def _repr_html_(self) -> str:
+        return display.account(self, _PRINTED_COLUMNS).as_html()
 
 
 def load(path: PathLike) -> Fit:

@@ -31,6 +31,12 @@ def spooled(blocks: Iterable[np.ndarray], columns: int) -> np.ndarray:
         return np.asarray(np.memmap(file, np.float64, "r")).reshape(-1, columns)
 
 
+def data_columns(schema: Any) -> list[str]:
+    """An Arrow schema's names, less those of a pandas index."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name not in index]
+
+
 def parquet_batches(
     path: str | os.PathLike[str], names: Sequence[Hashable] | None
 ) -> Iterator[Any]:
@@ -42,8 +48,7 @@ def parquet_batches(
         try:
             source = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             schema = source.schema_arrow
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
-            columns = [name for name in schema.names if name not in index]
+            columns = data_columns(schema)
             if names and set(names) <= set(schema.names):
                 columns = list(map(str, names))
             yield schema.empty_table().select(columns)

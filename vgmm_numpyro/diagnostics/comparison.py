@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas
 
 from vgmm_numpyro.data.arguments import checked_batch_size, one_of
 from vgmm_numpyro.diagnostics.sampling import relabelled_chains
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.diagnostics.variational import variational_draws
-from vgmm_numpyro.extras import optional
 from vgmm_numpyro.fitting import fit, warn_if_local
 from vgmm_numpyro.inference.linear_response import TooLarge
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import active
+from vgmm_numpyro.plots.style import axes
 from vgmm_numpyro.ppl.marginal import AUTO_STEPS, Run, run_auto_normal
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.solver import METHODS, Settings, solve
@@ -56,7 +57,7 @@ class Comparison:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the ELBO against time, compilation aside, and return the axes."""
-        ax = ax or optional("matplotlib.pyplot").subplots(layout="constrained")[1]
+        ax = axes(ax)
         for method, trace in self.traces.items():
             label = f"{method} (a different bound)" if method == "auto_normal" else method
             ax.plot(
@@ -93,7 +94,6 @@ def compare(
     methods = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     for method in methods:
         one_of("each method", method, ALL_METHODS)
-    pandas = optional("pandas")
     shared: dict[str, Any] = {"sample_weight": sample_weight, "groups": groups, "labels": labels}
     default = fit(
         x, components, prior=prior, covariance=covariance, vary=vary, init=init, seed=seed, **shared

@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.families.student_t import StudentT
 from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.values import take
@@ -33,6 +34,12 @@ class Clusters:
     """The components that speak for a cluster. A halo over several clusters is not among them."""
     labels: Int[Array, " M"]
     """Their clusters, numbered from the heaviest."""
+
+    def shares(self, logits: Float[Array, "K N"]) -> Float[Array, "C N"]:
+        """Each cluster's probability."""
+        return (self.labels == np.arange(self.labels.max() + 1)[:, None]) @ softmax(
+            logits[self.members]
+        )
 
 
 def find_clusters(weights: Array, components: GaussWishart, counts: Float[Array, " K"]) -> Clusters:

@@ -1,0 +1,77 @@
+"""What a cell of text means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+# A class may well be called "none" or "-", but not one of these.
+NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n"})
+MISSING = NO_LABEL | {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", ".", ".."}
+LOOKS_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d+([,.'\u2019\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?")
+
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_POINTED = re.compile(r"-?[1-9]\d?\.\d{3}")
+
+
+class BadCell(ValueError):
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def count_numbers(cells: Sequence[str]) -> int:
+    return sum(LOOKS_NUMERIC.fullmatch(cell.strip()) is not None for cell in cells)
+
+
+def proves_decimal_comma(cells: Sequence[str]) -> bool:
+    """Whether commas are the column's decimal mark. "1,234" alone could be either."""
+    if "," not in "".join(cells):
+        return False
+    numbers = [cell.strip() for cell in cells if not is_missing(cell)]
+    commas = any("," in cell and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in numbers)
+    return commas and not any("." in cell for cell in numbers)
+
+
+def numbers(cells: Sequence[str], decimal_comma: bool) -> np.ndarray:
+    """NaN where a value is missing. Any other cell that is not plainly a number is a `BadCell`."""
+    text = "\0".join(cells)
+    # Swapping the marks makes a point among decimal commas an error, not a wrong number.
+    spelling = str.maketrans(",.\u2212_", ".,-?" if decimal_comma else ",.-?")
+    values = np.fromiter(map(_number, text.translate(spelling).split("\0")), float, len(cells))
+    for row in np.flatnonzero(~np.isfinite(values)).tolist():
+        if not is_missing(cells[row]):
+            raise _bad(cells, row)
+    if not decimal_comma and (suspect := _point_of_thousands(cells, values)) is not None:
+        raise _bad(cells, suspect)
+    return values
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
+
+
+def _bad(cells: Sequence[str], row: int) -> BadCell:
+    cell, problem = cells[row].strip(), "is not a finite number"
+    if LOOKS_NUMERIC.fullmatch(cell) and not np.isinf(_number(cell)):
+        problem = "is ambiguous; save the file with one decimal mark and no thousands separator"
+    return BadCell(row, f"{cell[:40]!r} {problem}")
+
+
+def _point_of_thousands(cells: Sequence[str], values: np.ndarray) -> int | None:
+    """A row like "1.025" in a column whose other values are all hundreds, like "980"."""
+    hundreds = (np.abs(values) >= 100) & (np.abs(values) < 1000) & (values == np.round(values))
+    if not hundreds.any():
+        return None
+    others = np.flatnonzero(~hundreds & ~np.isnan(values)).tolist()
+    pointed = others and all(_POINTED.fullmatch(cells[row].strip()) for row in others)
+    return int(others[0]) if pointed else None

@@ -1,0 +1,118 @@
+"""From a file's bytes to its rows of cells, or for Parquet, straight to its columns."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+from itertools import islice
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from vgmm_numpyro.data.disk import data_columns
+from vgmm_numpyro.files.layout import Grid, Sheet, laid_out
+
+_SEPARATORS = "\t;|,"
+_LINES_TO_JUDGE_BY = 100
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_sheet(data: bytes, header: bool | None, sheet: str | None, separator: str | None) -> Sheet:
+    """The format goes by the contents, since standard input has no name."""
+    if data.startswith(b"PAR1"):
+        return _parquet(data)
+    grid = _workbook(data, sheet) if data.startswith(_WORKBOOKS) else _text(data, separator)
+    return laid_out(grid, header)
+
+
+def _text(data: bytes, separator: str | None) -> Grid:
+    match = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in (text := str(match)):
+        raise ValueError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
+    if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's way to name the separator
+        separator, text = text[4], text[5:]
+    separator = separator or _separator(text)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    rows, lines, line = [], [], 1
+    try:
+        for row in reader:
+            if reader.line_num > line and any(
+                _swallowed_rows(cell, row, separator) for cell in row
+            ):
+                raise csv.Error("a quote is never closed")
+            rows.append(row)
+            lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} is not valid CSV: {error}") from error
+    return Grid(rows, lines, [], separator)
+
+
+def _swallowed_rows(cell: str, row: list[str], separator: str) -> bool:
+    """Whether a quoted cell holds what looks like whole further rows."""
+    later = cell.split("\n")[1:]
+    return any(
+        line.count(separator) >= max(len(row) - 1, 1) and any(map(str.isdigit, line))
+        for line in later
+    )
+
+
+def _separator(text: str) -> str:
+    top = list(islice(filter(str.strip, io.StringIO(text, newline=None)), _LINES_TO_JUDGE_BY))
+    common = [s for s in _SEPARATORS if 2 * sum(s in line for line in top) > len(top)]
+    if len(common) > 1:
+        import clevercsv  # This takes longer than a small fit, so only where there is a choice.
+
+        dialect = clevercsv.Sniffer().sniff("".join(top), common)
+        return str((dialect and dialect.delimiter) or common[0])
+    # Spaces come last, because dates and words hold them.
+    spaced = 2 * sum(" " in line.strip() for line in top) > len(top)
+    return common[0] if common else " " if spaced else ","
+
+
+def _workbook(data: bytes, name: str | None) -> Grid:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = book.sheet_names
+        if name is not None and name not in names:
+            raise ValueError(f"no sheet is named {name!r}; the file has {names}")
+        for title in [name] if name is not None else names:
+            rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            if sum(isinstance(cell, float | int) for row in rows for cell in row) > 1:
+                break
+    except CalamineError as error:
+        raise ValueError(f"this cannot be read as a workbook: {error}") from error
+    notes = [f"read the sheet {title!r}; --sheet picks another"] * (len(names) > 1 and not name)
+    return Grid([list(map(as_text, row)) for row in rows], list(range(1, len(rows) + 1)), notes)
+
+
+def _parquet(data: bytes) -> Sheet:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise ValueError(f"this cannot be read as Parquet: {error}") from error
+
+    def cells(column: Any) -> Any:
+        kinds = (pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal)
+        if any(is_kind(column.type) for is_kind in kinds):
+            return column.cast(pyarrow.float64(), safe=False).to_numpy()
+        return list(map(as_text, column.to_pylist()))
+
+    named = data_columns(table.schema)
+    header = [name if name in named else "" for name in table.column_names]
+    rows = range(1, len(table) + 1)
+    return Sheet(header, list(map(cells, table.columns)), rows, [], "row", table.columns)
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if cell != cell else repr(cell).removesuffix(".0")
+    return (
+        cell.isoformat() if isinstance(cell, datetime.date) else "" if cell is None else str(cell)
+    )

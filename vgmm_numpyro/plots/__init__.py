@@ -1,0 +1,18 @@
+"""Pictures of a fit. Each takes Matplotlib axes, or makes its own, and returns them."""
+
+from vgmm_numpyro.plots.boundaries import boundaries
+from vgmm_numpyro.plots.rows import components, density, overview, pairs
+from vgmm_numpyro.plots.style import blank_figure
+from vgmm_numpyro.plots.summaries import elbo, scores, weights
+
+__all__ = [
+    "blank_figure",
+    "boundaries",
+    "components",
+    "density",
+    "elbo",
+    "overview",
+    "pairs",
+    "scores",
+    "weights",
+]

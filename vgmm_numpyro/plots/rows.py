@@ -1,0 +1,169 @@
+"""The rows, coloured by cluster, with the components drawn over them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from vgmm_numpyro.data.table import column_labels, row_slices
+from vgmm_numpyro.mixture.summary import active
+from vgmm_numpyro.plots import style
+from vgmm_numpyro.plots.sample import Shown
+from vgmm_numpyro.result import Fit
+
+MOST_PAIRED = 5
+_DEVIATIONS = 2
+_CIRCLE = np.stack([np.cos(turn := np.linspace(0, 2 * np.pi, 100)), np.sin(turn)])
+
+
+def components(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, ax: Any = None) -> Any:
+    """Two columns, and each component's ellipse at two standard deviations.
+
+    By default they are the two that best tell the components apart.
+    """
+    scene, ax = _Scene.of(fit, x, groups), style.axes(ax)
+    chosen = scene.chosen(columns, 2)
+    if len(chosen) != 2:
+        raise ValueError(f"components draws two columns, not {len(chosen)}; see density and pairs")
+    scene.pair(ax, *chosen)
+    scene.annotate(ax, chosen)
+    return ax
+
+
+def density(fit: Fit, x: Any, column: Any = None, *, groups: Any = None, ax: Any = None) -> Any:
+    """One column's histogram, under the predictive density and each component's part of it."""
+    scene, ax = _Scene.of(fit, x, groups), style.axes(ax)
+    chosen = scene.chosen(None if column is None else [column], 1)
+    scene.single(ax, *chosen)
+    ax.set_ylabel("Density")
+    style.legend(ax, fit.cluster_names)
+    return ax
+
+
+def pairs(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, axes: Any = None) -> Any:
+    """`components` for each pair of columns, and `density` on the diagonal, as a square of axes.
+
+    By default they are the five that best tell the components apart.
+    """
+    scene = _Scene.of(fit, x, groups)
+    chosen = scene.chosen(columns, MOST_PAIRED if axes is None else len(axes))
+    size = len(chosen)
+    if axes is None:
+        axes = style.pyplot_figure(*_square(size)).subplots(size, size, squeeze=False)
+    if np.shape(axes) != (size, size):
+        raise ValueError(f"{size} columns need {size} x {size} axes, not {np.shape(axes)}")
+    for (down, across), ax in np.ndenumerate(axes):
+        if down > across:
+            scene.pair(ax, chosen[across], chosen[down])
+        elif down == across:
+            scene.single(ax, chosen[across])
+        else:
+            ax.set_axis_off()
+        ax.xaxis.set_major_locator(MaxNLocator(3))
+        ax.yaxis.set_major_locator(
+            MaxNLocator(4 * (down > across)) if down > across else MaxNLocator(1)
+        )
+        ax.tick_params(
+            labelbottom=down == size - 1,
+            labelleft=across == 0 < down,
+            left=down > across,
+            labelsize="small",
+        )
+        ax.set(xlabel=ax.get_xlabel() * (down == size - 1), ylabel=ax.get_ylabel() * (across == 0))
+    left_out = len(scene.names) - size
+    note = f"{size} of the {len(scene.names)} columns. " * (left_out > 0) + scene.shown.caveats(
+        chosen
+    )
+    corner = axes[0][-1]
+    style.legend(corner, fit.cluster_names, loc="upper right")
+    axes[0][0].set_title(
+        note.replace(". ", ".\n").strip(), loc="left", size="small", color=style.GREY
+    )
+    return axes
+
+
+def overview(fit: Fit, x: Any, *, groups: Any = None) -> Figure:
+    """A figure of `density`, `components` or `pairs`, whichever suits the number of columns."""
+    size = min(fit.means.shape[1], MOST_PAIRED)
+    figure = style.blank_figure(*_square(size)) if size > 2 else style.blank_figure()
+    if size > 2:
+        pairs(fit, x, groups=groups, axes=figure.subplots(size, size))
+    else:
+        (density if size == 1 else components)(fit, x, groups=groups, ax=figure.subplots())
+    return figure
+
+
+def _square(size: int) -> tuple[float, float]:
+    return 1.8 * size + 1.2, 1.7 * size + 1
+
+
+@dataclass(frozen=True)
+class _Scene:
+    fit: Fit
+    values: np.ndarray
+    shown: Shown
+    names: list[str]
+
+    @staticmethod
+    def of(fit: Fit, x: Any, groups: Any) -> _Scene:
+        table = fit.matching_table(x)
+        shown = Shown.of(table.values, fit.clusters(table, groups=groups))
+        names = column_labels(fit.columns, table.values.shape[1])
+        return _Scene(fit, table.values, shown, list(map(style.literal, names)))
+
+    def chosen(self, columns: Sequence[Any] | None, most: int) -> list[int]:
+        if columns is not None:
+            return self.fit.positions(columns)
+        weights, means = self.fit.weights, self.fit.means
+        between = weights @ (means - weights @ means) ** 2
+        within = weights @ self.fit.covariances.diagonal(0, 1, 2)
+        return sorted(np.argsort(-between / within, kind="stable")[:most].tolist())
+
+    def pair(self, ax: Any, across: int, up: int) -> None:
+        both, fit = [across, up], self.fit
+        style.scatter(ax, self.shown.values[:, both], self.shown.labels)
+        colours, covariances = style.component_colours(fit), fit.covariances
+        for k in active(fit.counts):
+            variances, axes = np.linalg.eigh(covariances[k][np.ix_(both, both)])
+            rim = fit.means[k, both, None] + _DEVIATIONS * axes * np.abs(variances) ** 0.5 @ _CIRCLE
+            ax.plot(
+                *rim, color=colours[k, :3] * 0.7, lw=0.6 + 1.2 * fit.weights[k] / fit.weights.max()
+            )
+        ax.set(xlim=self.shown.limits(across), ylim=self.shown.limits(up))
+        ax.set(xlabel=self.names[across], ylabel=self.names[up])
+
+    def single(self, ax: Any, column: int) -> None:
+        limits, fit = self.shown.limits(column), self.fit
+        edges = self._edges(column, *limits)
+        blocks = [self.values[rows, column] for rows in row_slices(len(self.values), 1)]
+        counts = sum(np.histogram(block, edges)[0] for block in blocks)
+        heights = (
+            counts / max(sum((~np.isnan(block)).sum() for block in blocks), 1) / np.diff(edges)
+        )
+        ax.stairs(heights, edges, fill=True, color="#d9d9d9")
+        grid, name = np.linspace(*limits, 400), fit.columns[column] if fit.columns else column
+        law, colours = fit.marginal([name]), style.component_colours(fit)
+        parts = np.exp(law.log_joint(grid)) * fit.weights / np.maximum(law.weights, 1e-300)
+        for k in active(fit.counts):
+            ax.plot(grid, parts[:, k], color=colours[k], lw=1.3)
+        ax.plot(grid, parts.sum(1), color="black", lw=1, ls="--")
+        top = max(heights.max(), min(parts.sum(1).max(), 2 * heights.max()))
+        ax.set(xlim=limits, ylim=(0, 1.08 * top or 1), xlabel=self.names[column])
+
+    def annotate(self, ax: Any, columns: list[int]) -> None:
+        style.legend(ax, self.fit.cluster_names)
+        ax.set_title(self.shown.caveats(columns), loc="left", size="small", color=style.GREY)
+
+    def _edges(self, column: int, low: float, high: float) -> np.ndarray:
+        """Bins of rounded values hold a whole number of steps each, or they would show a comb."""
+        width = (high - low) / np.clip(2 * len(self.values) ** 0.5, 10, 120)
+        if (step := self.fit.prior.resolution[column]) > width / 10:
+            value = np.nan_to_num(np.fmin.reduce(self.shown.values[:, column]))
+            width = step * max(round(width / step), 1)
+            low = value - step / 2 - width * np.ceil((value - low) / width)
+        return np.arange(low, high + width, width)
