@@ -1,23 +1,25 @@
-"""`vgmm fit`, and the files that it reads."""
+"""The `vgmm` command."""
 
+import csv
+import io
 import json
+import os
 import subprocess
 import sysconfig
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import DATA, RAW_FAITHFUL
-from numpy.testing import assert_array_equal
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.cli.main import main
-from vgmm_numpyro.cli.reader import read_table
 
 FAITHFUL_CSV = str(DATA / "faithful.csv")
-CLEAN = "a,b\n1.5,20\n-3.25,40\n5,60\n7,80\n"
-VALUES = [[1.5, 20], [-3.25, 40], [5, 60], [7, 80]]
+PENGUINS_CSV = str(DATA / "penguins.csv")
+PENGUINS = pd.read_csv(PENGUINS_CSV)
 
 
 def saved(tmp_path, text):
@@ -72,72 +74,110 @@ def test_mistakes_get_a_message(arguments, cause, capsys):
     assert cause in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("text", "note"),
-    [
-        *[(CLEAN.replace(",", separator), "") for separator in (",", ";", "\t", "|", " ", ", ")],
-        (CLEAN.replace(",", ";").replace(".", ","), ""),
-        (CLEAN.replace("\n", "\r\n"), ""),
-        (CLEAN.replace("\n", "\r"), ""),
-        (CLEAN.replace("\n", "\n\n,\n"), ""),
-        (CLEAN.replace("-", "\u2212"), ""),
-        (CLEAN.replace("0\n", "0,\n"), ""),
-        ("# " + CLEAN.replace(",", " "), ""),
-        ("a b\n1 1.5 20\n2 -3.25 40\n3 5 60\n4 7 80\n", "numbers the rows"),
-        (CLEAN.replace("0\n", "0,3 Jan 2020 10 h\n").replace("b", "b,day"), "holds text"),
-        ("\ufeff" + CLEAN, ""),
-        ("Survey, 2020\n\n" + CLEAN, "line 3 as the header"),
-        ("Température,\n,\n".encode("cp1252") + CLEAN.encode(), "line 3 as the header"),
-        (CLEAN.replace("\n", ",\n"), "it is empty"),
-        (CLEAN.replace("\n", ',"x, y"\n'), "holds text"),
-        ('"",a,b\n4,1.5,20\n9,-3.25,40\n2,5,60\n3,7,80\n', "numbers the rows"),
-        ("id,a,b\n1,1.5,20\n2,-3.25,40\n3,5,60\n4,7,80\n", "numbers the rows"),
-    ],
-)
-def test_files_as_people_save_them(tmp_path, text, note):
-    table, notes = read_table(saved(tmp_path, text))
-    assert_array_equal(table.values, VALUES)
-    assert table.names == ("a", "b")
-    assert note in "".join(notes) if note else not notes
+def printed(capsys, *arguments):
+    assert main(list(map(str, arguments))) == 0
+    return capsys.readouterr().out
 
 
-@pytest.mark.parametrize("header", ["", "0,1\n", "a,2020\n", "2020,2021\n"])
-def test_header_that_is_absent_or_numeric(tmp_path, header):
-    assert_array_equal(read_table(saved(tmp_path, header + CLEAN[4:]))[0].values, VALUES)
+def test_groups_weights_and_labels_by_column_name(tmp_path, capsys):
+    table = PENGUINS.assign(site=["NA", "EU"] * 172, n=np.arange(344) % 3)
+    table["label"] = table["label"].where(np.arange(344) % 7 == 1)
+    table.to_csv(tmp_path / "x.csv", index=False)
+    options = "--groups=Site", "--weights=n", "--labels=label", "--vary=means", "--json"
+    report = json.loads(printed(capsys, "fit", tmp_path / "x.csv", *options))
+    by_row = {"groups": table["site"], "sample_weight": table["n"], "labels": table["label"]}
+    assert report["elbo"] == pytest.approx(vg.fit(table.iloc[:, :4], vary="means", **by_row).elbo)
+    assert (report["groups"], report["classes"][0]) == (["EU", "NA"], "Adelie")
 
 
-def test_header_can_be_declared(tmp_path):
-    assert read_table(saved(tmp_path, "400,410\n" + CLEAN[4:]), None, True)[0].names == (
-        "400",
-        "410",
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("source", ["in.csv", "in.parquet"])
+def test_predict_adds_to_the_rows(source, output, tmp_path, capsys):
+    table = PENGUINS.iloc[:, ::-1].assign(code=[f"{n:04}" for n in range(344)], site=[7, 8] * 172)
+    table.to_csv(tmp_path / "in.csv", index=False, sep=";", decimal=",")
+    table.to_parquet(tmp_path / "in.parquet")
+    fit = vg.fit(PENGUINS.iloc[:, :4], 3, groups=table["site"])
+    fit.save(tmp_path / "model")
+    printed(
+        capsys,
+        "predict",
+        tmp_path / "model",
+        tmp_path / source,
+        "--groups=site",
+        "-o",
+        tmp_path / output,
     )
-    assert len(read_table(saved(tmp_path, "0,1\n" + CLEAN[4:]), None, False)[0].values) == 5
+    path = tmp_path / output
+    found = pd.read_csv(path, dtype={"code": str}) if output == "out.csv" else pd.read_parquet(path)
+    expected = table.assign(
+        cluster=fit.clusters(table, groups=table["site"]),
+        probability=fit.predict_proba(table, groups=table["site"]).max(1),
+        log_density=fit.log_prob(table, groups=table["site"]),
+    )
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "no rows of numbers"),
-        ("a,b\n", "no rows of numbers"),
-        (CLEAN.replace("40", "4O"), "line 3, column 'b': '4O' is not a finite number"),
-        (CLEAN.replace("1.5", "l.5"), "line 2, column 'a'"),
-        (CLEAN.replace("40", "inf"), "line 3, column 'b'"),
-        (CLEAN.replace("-3.25", "#N/A"), "line 3, column 'a': '#N/A' is a missing value"),
-        (CLEAN + "7,8,9\n", "line 6 has 3 cells"),
-        ("5.1,NA\n" + CLEAN[4:], "line 1, column 'x1': 'NA' is a missing value"),
-        (",4\n" + CLEAN[4:], "line 1, column 'x0': '' is a missing value"),
-        ("5.1x,4.2\n" + CLEAN[4:], "line 1, column 'x0'"),
-        ("a,b,\n1,5,9\n" + CLEAN[4:], "line 3, column 'x2'"),
-        ("a;b\n980;5\n1.025;6\n", "line 3, column 'a': '1.025' is ambiguous"),
-        ("a;b\n5'126;5\n4'100;6\n", "line 2, column 'a'.* ambiguous"),
-        (CLEAN + "7\n", "line 6 has 1 cells"),
-        ("a\n1,5\n2,5\n", "line 2 has 2 cells"),
-        ("a;b\n1,234;5\n2,345;6\n", "line 2, column 'a': '1,234' is ambiguous"),
-        ("a;b\n1,5;1.234\n2,5;6\n", "line 2, column 'b': '1.234' is ambiguous"),
-        ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "line 2 .* quote"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_unclear_files_are_refused(tmp_path, text, cause):
-    with pytest.raises(ValueError, match=cause):
-        read_table(saved(tmp_path, text))
+def test_names_stay_text_in_csv_and_in_the_report(tmp_path, capsys):
+    names = ['=HYPERLINK("x")', "<script>$\\alert$</script>", "-2", "@kind"]
+    classes = np.where(RAW_FAITHFUL[:, 0] > 3, "=1+1", "<img src=x>")
+    columns = [*RAW_FAITHFUL.T - 3, ["+cmd", "-5"] * 135 + ["ok"] * 2, classes]
+    pd.DataFrame(dict(zip(names, columns, strict=True))).to_csv(tmp_path / "<b>.csv", index=False)
+    outputs = (
+        "--save",
+        tmp_path / "m",
+        "--report",
+        tmp_path / "r.html",
+        "--plot",
+        tmp_path / "p.svg",
+    )
+    printed(capsys, "fit", tmp_path / "<b>.csv", "--labels=@kind", "--header", *outputs)
+    header, *rows = csv.reader(
+        io.StringIO(printed(capsys, "predict", tmp_path / "m", tmp_path / "<b>.csv", "--header"))
+    )
+    assert header[:4] == ["'" + names[0], names[1], "-2", "'@kind"]
+    assert [rows[0][2], rows[1][2], rows[0][3], rows[0][5]] == ["'+cmd", "-5", "'=1+1", "'=1+1"]
+    assert float(rows[1][0]) == pytest.approx(-1.2)
+
+    page = (tmp_path / "r.html").read_text()
+    for html in (page, vg.load(tmp_path / "m")._repr_html_()):
+        assert "&lt;script&gt;" in html
+        assert not any(tag in html for tag in ("<script", "<img src=x", "<b>"))
+    assert page.count('src="') == page.count('src="data:image/png') == 2
+    assert "The cross-check passed" in page
+
+
+def test_no_output_goes_over_an_input_or_another_output(tmp_path, capsys):
+    data, link, model = tmp_path / "x.csv", tmp_path / "link.csv", tmp_path / "m.csv"
+    data.write_bytes(content := Path(FAITHFUL_CSV).read_bytes())
+    os.link(data, link)
+    printed(capsys, "fit", data, "--components=2", "--save", model)
+    for arguments, cause in [
+        (["fit", data, "--save", link], "over an input"),
+        (
+            ["fit", data, "--save", tmp_path / "a", "--report", tmp_path / "." / "a"],
+            "over the output",
+        ),
+        (["predict", model, data, "-o", model], "over an input"),
+        (["fit", data, "--report", tmp_path / "no" / "r"], "folder that exists"),
+        (["fit", data, "--plot", tmp_path / "p.doc"], "must end in"),
+        (["predict", data, data], "x.csv is not a whole vgmm_numpyro fit"),
+        (["predict", model, PENGUINS_CSV], "no column is named 'eruptions'"),
+    ]:
+        assert main(list(map(str, arguments))) == 2
+        assert cause in capsys.readouterr().err
+    assert data.read_bytes() == content
+
+
+def test_standard_input(tmp_path):
+    command = [Path(sysconfig.get_path("scripts")) / "vgmm", "fit", "-", "--json"]
+    data = saved(tmp_path, Path(FAITHFUL_CSV).read_bytes())
+    with data.open() as file:
+        assert json.loads(subprocess.check_output(command, stdin=file))["n_rows"] == 272
+        assert subprocess.run([*command, "--save", data], stdin=file).returncode == 2
+
+
+def test_compare(tmp_path, capsys):
+    options = "--components=2", "--methods=cavi,natural", "--json", "--plot", tmp_path / "p.png"
+    table = json.loads(printed(capsys, "compare", FAITHFUL_CSV, *options))
+    assert table["natural"]["elbo"] == pytest.approx(vg.fit(RAW_FAITHFUL, 2).elbo, abs=0.01)
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")

@@ -36,10 +36,14 @@ def work(address, process, folder):
     # The first process has one device and the second has two, so their shares are unequal.
     sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.P("rows"))
     sharded = jax.make_array_from_callback(X.shape, sharding, lambda index: X[index].astype("f4"))
-    vg.fit(sharded, 3).save(f"{folder}/sharded{process}")
+    vg.fit(sharded, 3).update(sharded).save(f"{folder}/sharded{process}")
 
     with pytest.raises(ValueError, match=r"process 1: .* infinite value"):
         vg.fit([1, np.inf if process else 2], distributed=True)
+    with pytest.raises(ValueError, match="process 1: tol"):
+        vg.fit([1, 2], tol=-process, distributed=True)
+    with pytest.raises(ValueError, match="the same checkpoint"):
+        vg.fit([1, 2], checkpoint=None if process else f"{folder}/unused", distributed=True)
     with pytest.raises(ValueError, match="the same seed"):
         vg.fit([1, 2], seed=process, distributed=True)
 
@@ -56,7 +60,7 @@ def test_unequal_shares_give_the_single_process_fit(tmp_path):
     ]
     try:
         alone = {name: vg.fit(x, **by_row, **rest) for name, (x, by_row, rest) in CASES.items()}
-        alone["sharded"] = vg.fit(X.astype("f4"), 3)
+        alone["sharded"] = vg.fit(X.astype("f4"), 3).update(X.astype("f4"))
         assert [run.wait(300) for run in runs] == [0, 0]
     finally:
         for run in runs:

@@ -19,7 +19,14 @@ from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.values import flattened
 
 X, GROUP = Sites(groups=6).rows(20)
-ODD_NAMES = [1, "1.0", 2.5, ("a", 2), datetime.date(2020, 1, 2), pd.Timestamp("2021-03-04 05:06")]
+ODD_NAMES = [
+    1,
+    "1.0",
+    pd.Interval(0.5, 2.5),
+    ("a", 2.5, pd.Period("2020Q2")),
+    datetime.date(2020, 1, 2),
+    pd.Timestamp("2021-03-04 05:06"),
+]
 FROM_A_START = {"prior": textbook_prior(), "init": np.eye(2)[GROUP % 2], "tol": 0, "max_iter": 400}
 VERSION_1 = ROOT / "tests" / "saved" / "version_1.vgmm"
 
@@ -155,3 +162,9 @@ def test_a_checkpoint_refuses_other_calls_and_other_files(tmp_path):
     with pytest.raises(ValueError, match="progress is not a whole vgmm_numpyro checkpoint"):
         vg.fit(X, 3, checkpoint=path)
     assert_array_equal(vg.load(path).means, fit.means)
+
+
+def test_a_refused_call_does_not_block_the_corrected_one(tmp_path):
+    with pytest.raises(ValueError, match="no values"):
+        vg.fit(X * [1, np.nan], checkpoint=tmp_path / "progress")
+    assert vg.fit(X, checkpoint=tmp_path / "progress").converged

@@ -1,6 +1,7 @@
 """Rows on disk, and streams."""
 
 import tracemalloc
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -128,3 +129,51 @@ def test_updates_take_labels_and_gaps():
     assert_allclose(fit.update(x[~first]).counts, whole.counts, atol=8)
     with pytest.raises(ValueError, match="'Emperor', which the fit did not see"):
         fit.update(x[:1], labels=["Emperor"])
+
+
+def test_a_batch_never_coarsens_the_rounding_of_earlier_rows():
+    x = blobs()[0] * 1e-3
+    fit = vg.fit(x)
+    for later in (fit.update(x.repeat(2, 0) * [1, 0]), fit.update(x[:1], sample_weight=[2000])):
+        assert (later.prior.resolution <= fit.prior.resolution).all()
+        assert later.covariances.max() < 2e-6
+
+
+def test_a_column_that_starts_constant_gets_its_step_when_it_varies():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 2)) * [1, 0.001]
+    x[:, 1] += rng.choice([0.01, 0.02], 1500)
+    x[:500, 1] = 0
+    fit = vg.fit(x[:500]).update(x[500:1000]).update(x[1000:])
+    assert fit.n_components == 3
+    assert fit.log_prob(x[500:]).mean() == pytest.approx(
+        vg.fit(x).log_prob(x[500:]).mean(), abs=0.05
+    )
+
+
+def test_a_spare_slot_beside_classes_takes_a_late_cluster():
+    x, labels = blobs()
+    fit = vg.fit(x[:400], 3, labels=labels[:400]).update(x[400:] + 30)
+    assert_allclose(fit.means, [[0, 0], [8, 0], [30, 38]], atol=0.3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_sorted_stream_ends_as_one_cluster(seed):
+    x = np.random.default_rng(seed).normal(size=(3000, 2))
+    first, *others = np.split(x[x[:, 0].argsort()], 6)
+    assert reduce(vg.Fit.update, others, vg.fit(first)).n_components == 1
+
+
+def test_a_stream_of_single_rows_is_warned():
+    with pytest.warns(UserWarning, match="larger batch"):
+        vg.fit([[1.0, 2]]).update([[3, 5]])
+
+
+def test_a_folder_of_parquet_files_with_numbers_for_names(tmp_path):
+    frame, folder = pd.DataFrame(blobs()[0]), tmp_path / "x.parquet"
+    folder.mkdir()
+    frame[:100].rename(columns=str).to_parquet(folder / "a.parquet")
+    frame[100:].rename(columns=str)[["1", "0"]].to_parquet(folder / "b.parquet")
+    fit = vg.fit(frame)
+    assert vg.fit(folder).elbo == fit.elbo
+    assert_allclose(fit.log_prob(folder), fit.log_prob(frame))

@@ -72,7 +72,7 @@ def reading(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[str, 
                 "install a newer one"
             ) from None
         except Exception as error:  # A damaged zip raises a dozen kinds.
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            cause = f"a part is absent ({error.args[0]})" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is not a whole {kind}: {cause}") from error
 
 

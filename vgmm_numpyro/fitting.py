@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +15,7 @@ from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.prior_checks import checked_prior
-from vgmm_numpyro.data.processes import failing_together, is_spread
+from vgmm_numpyro.data.processes import failing_together, is_spread, require_agreement
 from vgmm_numpyro.data.table import Table, as_table
 from vgmm_numpyro.families.covariance import CHOSEN_AMONG, COVARIANCES
 from vgmm_numpyro.fitted import Fitted
@@ -23,7 +24,7 @@ from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.solver import METHODS, Settings, regular, solve
+from vgmm_numpyro.solver import METHODS, Settings, solve
 from vgmm_numpyro.values import flattened
 
 
@@ -78,46 +79,42 @@ def fit(
         checkpoint: A path to keep the fit's progress in. The same call resumes from it.
         distributed: Whether `x` is this process's share of the rows, under `jax.distributed`.
     """
-    dtype, method = arguments.checked_dtype(dtype), arguments.one_of("method", method, METHODS)
-    seed = arguments.whole_number("seed", seed, 0)
-    prior = Prior() if prior is None else prior
-    if not isinstance(prior, Prior):
-        raise TypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
-    if covariance is not None:
-        arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
     distributed = distributed or is_spread(x)
-    if distributed and (method == "svi" or batch_size is not None):
-        raise ValueError('several processes can fit only in closed form, with method="cavi"')
-    with failing_together(distributed):
-        for name, given in (("groups", groups), ("labels", labels)):
-            arguments.require_column(name, given)
-        table = init.matching_table(x) if isinstance(init, Fit) else as_table(x)
-        n_rows, columns = table.values.shape
-        rows = AnnotatedRows.of(table, sample_weight, groups, labels)
-        if init is not None and not isinstance(init, Fit):
-            init = arguments.checked_responsibilities(init, n_rows)[rows.kept]
-    rows = rows.across_processes() if distributed else rows
-    prior = rows.recorded_in(prior, vary, components)
-    table = rows.under(prior)
-    if table.count < 1.5 < table.n_rows / 2:
+    table_of = init.matching_table if isinstance(init, Fit) else as_table
+    rows = AnnotatedRows.read(table_of, x, (sample_weight, groups, labels), distributed)
+    if rows.table.count < 1.5 < rows.table.n_rows / 2:
         message = "sample_weight counts rows, and these add up to one or less; divide by their mean"
         warnings.warn(message, stacklevel=2)
-    slots = _slots(
-        len(prior.classes) if isinstance(components, Mapping) else components, init, prior
-    )
-    arguments.require_room(slots or 1, table.n_rows, columns, table.n_groups)
-    if slots and prior.classes:
-        prior = replace(prior, classes=prior.classes + (None,) * (slots - len(prior.classes)))
-    priors = _candidates(prior, covariance or prior.covariance, slots, columns)
-    if method == "cavi" and batch_size is not None:
-        raise ValueError('batch_size needs method="svi" or method="natural"')
-    batch_size = arguments.checked_batch_size(batch_size, len(table.values))
-    tol = None if tol is None else arguments.checked_tol(tol)
-    max_iter = None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1)
+    n_rows, columns = rows.table.n_rows, rows.table.values.shape[1]
 
-    settings = Settings(slots, init, seed, method, batch_size, tol, max_iter, dtype)
+    with failing_together(distributed):
+        if not isinstance(prior := Prior() if prior is None else prior, Prior):
+            raise TypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
+        prior = rows.recorded_in(prior, vary, components)
+        table = rows.under(prior)
+        if init is not None and not isinstance(init, Fit):
+            init = arguments.checked_responsibilities(init, rows.n_given)[rows.kept]
+        slots = _slots(
+            len(prior.classes) if isinstance(components, Mapping) else components, init, prior
+        )
+        arguments.require_room(slots or 1, n_rows, columns, table.n_groups)
+        priors = _candidates(prior, covariance, slots, columns)
+        settings = Settings(
+            slots,
+            init,
+            seed=arguments.whole_number("seed", seed, 0),
+            method=arguments.one_of("method", method, METHODS),
+            batch_size=_checked_batch_size(batch_size, method, n_rows, distributed),
+            tol=None if tol is None else arguments.checked_tol(tol),
+            max_iter=None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1),
+            dtype=arguments.checked_dtype(dtype),
+        )
+        if not isinstance(checkpoint, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be a path, not {checkpoint!r}")
+
     if distributed or checkpoint is not None:
         digests = _digests(table, priors, settings)
+        require_agreement(table.from_all(digests | {"checkpoint": checkpoint is None}))
         if checkpoint is not None:
             settings = replace(settings, checkpoint=Checkpoint.at(checkpoint, table, digests))
     with progress_bar(progress) as tick:
@@ -134,7 +131,7 @@ def fit(
 
 
 def _digests(table: Table, priors: list[Prior], settings: Settings) -> dict[str, str]:
-    """What tells one call from another, by argument. All processes must agree on it."""
+    """What tells one call from another, by argument."""
     prior, init = priors[0], settings.init
     texts = {name: getattr(settings, name) for name in ("seed", "method", "batch_size", "dtype")}
     texts |= dict(zip(("tol", "max_iter"), settings.stopping, strict=True))
@@ -145,15 +142,25 @@ def _digests(table: Table, priors: list[Prior], settings: Settings) -> dict[str,
         flattened(a=init.prior, b=init.posterior).values() if isinstance(init, Fitted) else [init]
     )
     texts["init"] = init is not None and table.from_all(digest(arrays))
-    own = {name: hashlib.sha256(repr(text).encode()).hexdigest() for name, text in texts.items()}
-    for other in table.from_all(own):
-        if changed := [name for name in own if other[name] != own[name]]:
-            raise ValueError(f"every process must pass the same {' and '.join(changed)}")
-    return own
+    return {name: hashlib.sha256(repr(text).encode()).hexdigest() for name, text in texts.items()}
 
 
-def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) -> list[Prior]:
+def _checked_batch_size(batch_size: Any, method: str, n_rows: int, distributed: bool) -> int | None:
+    if method == "cavi" and batch_size is not None:
+        raise ValueError('batch_size needs method="svi" or method="natural"')
+    if distributed and (method == "svi" or batch_size is not None):
+        raise ValueError('several processes can fit only in closed form, with method="cavi"')
+    return arguments.checked_batch_size(batch_size, n_rows)
+
+
+def _candidates(
+    prior: Prior, covariance: str | None, slots: int | None, columns: int
+) -> list[Prior]:
     """The checked prior for each type of covariance to try. "auto" skips those it rules out."""
+    covariance = prior.covariance if covariance is None else covariance
+    arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
+    if slots and prior.classes:
+        prior = replace(prior, classes=prior.classes + (None,) * (slots - len(prior.classes)))
     priors, errors = [], []
     for name in CHOSEN_AMONG if covariance == "auto" else [covariance]:
         try:
@@ -166,8 +173,7 @@ def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) 
 
 
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fitted:
-    with regular():
-        solutions = [solve(table, prior, settings) for prior in priors]
+    solutions = [solve(table, prior, settings) for prior in priors]
     return max(solutions, key=lambda solution: solution.merit).fit
 
 

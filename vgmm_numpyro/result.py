@@ -14,6 +14,7 @@ from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.categories import Categories
+from vgmm_numpyro.data.processes import is_spread
 from vgmm_numpyro.data.source import row_logits
 from vgmm_numpyro.families.softmax import best, softmax
 from vgmm_numpyro.fitted import Fitted
@@ -72,10 +73,19 @@ class Fit(Fitted, Predictor):
         return Gaussian(self.means[k], self.covariances[k], self.columns)
 
     def update(
-        self, x: Any, *, sample_weight: Any = None, groups: Any = None, labels: Any = None
+        self,
+        x: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        labels: Any = None,
+        distributed: bool = False,
     ) -> Fit:
         """A new fit that has also seen these rows. The earlier ones count through their summary."""
-        return Fit.of(streaming.updated(self, x, sample_weight, groups, labels))
+        rows = AnnotatedRows.read(
+            self.matching_table, x, (sample_weight, groups, labels), distributed or is_spread(x)
+        )
+        return Fit.of(streaming.updated(self, rows))
 
     def save(self, path: PathLike) -> None:
         """Write one file that `vg.load` reads. A file already there stays until this is whole."""

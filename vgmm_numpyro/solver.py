@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -26,9 +24,17 @@ from vgmm_numpyro.inference.backend import hold_rows, is_small
 from vgmm_numpyro.inference.checkpoint import Checkpoint
 from vgmm_numpyro.inference.default_prior import completed, estimated, left_to_learn
 from vgmm_numpyro.inference.labelled_rows import with_labels_in_mind
+from vgmm_numpyro.inference.past import Past, RowsWithPast
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.progress import Tick, silent
-from vgmm_numpyro.inference.search import RACE_ITERATIONS, Start, charged_for_repeats, search
+from vgmm_numpyro.inference.search import (
+    RACE_ITERATIONS,
+    Start,
+    charged_for_repeats,
+    scores_from,
+    search,
+    search_onward,
+)
 from vgmm_numpyro.inference.starts import rough_start
 from vgmm_numpyro.inference.stochastic import MAX_STEPS, MINIBATCH_TOL, anneal, natural_steps
 from vgmm_numpyro.inference.summarising import from_responsibilities
@@ -55,6 +61,8 @@ class Settings:
     dtype: str = "float64"
     tick: Tick = silent
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    past: Past | None = None
+    """Earlier rows, for `Fit.update`."""
 
     @property
     def stopping(self) -> tuple[float, int]:
@@ -73,37 +81,39 @@ class Solution(NamedTuple):
 
 def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     """Any method but "cavi" needs a complete prior."""
-    units = Units.of(table, settings.dtype, common=COVARIANCES[given.covariance].across_columns)
-    prior, learning = completed(given, units), left_to_learn(given, table.count, len(units.spread))
-    if settings.slots:
-        prior = prior.sized(settings.slots)
-    init = settings.init
+    try:
+        return _solved(table, given, settings)
+    except np.linalg.LinAlgError as error:
+        raise ValueError(
+            "a covariance became singular; if x has ties or collinear columns, leave out "
+            "prior.resolution or make it larger"
+        ) from error
+
+
+def _solved(table: Table, given: Prior, settings: Settings) -> Solution:
+    past, init, common = settings.past, settings.init, COVARIANCES[given.covariance].across_columns
+    units = past.units if past else Units.of(table, settings.dtype, common=common)
+    count = table.count + (past.summary.count.sum() if past else 0)
+    learning = left_to_learn(given, count, len(units.spread))
+    prior = completed(given, units)
+    prior = prior.sized(settings.slots) if settings.slots else prior
     if isinstance(init, Fitted) and init.prior.covariance == given.covariance:
-        known = init.prior.given()
-        prior = replace(prior, **{name: known[name] for name in learning.fields & known.keys()})
+        prior = prior.changed({n: a for n, a in init.prior.given().items() if n in learning.fields})
     scaled = units.checked_inward(prior)
-    with hold_rows(Source.under(scaled, table, units), settings.slots or 1, settings.dtype) as rows:
-        relabel, checkpoint = (
-            init is None and not prior.classes,
-            settings.checkpoint.of(prior.covariance),
-        )
-        problem = Problem(
-            with_labels_in_mind(rows),
-            scaled,
-            learning,
-            relabel,
-            settings.tick,
-            checkpoint=checkpoint,
-        )
-        if settings.slots is None:
-            problem = charged_for_repeats(problem)
+
+    with hold_rows(Source.under(scaled, table, units), settings.slots or 1, settings.dtype) as held:
+        rows = RowsWithPast(held, past, bool(prior.classes)) if past else with_labels_in_mind(held)
+        relabel = init is None and not prior.classes
+        checkpoint = settings.checkpoint.of(prior.covariance)
+        problem = Problem(rows, scaled, learning, relabel, settings.tick, checkpoint=checkpoint)
+        problem = problem if settings.slots else charged_for_repeats(problem)
         start = _kept_start(problem, settings)
         if settings.method == "svi" or settings.batch_size:
             ascent = _annealed(problem, start.summary, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
             climb = ascend if settings.slots else ascend_to_full_slots
             ascent = climb(problem, start.prior, start.summary, *settings.stopping)
-        fit = as_fitted(problem, prior, ascent, start.scores, 0)
+        fit = _as_fitted(problem, prior, ascent, start.scores, past.offset if past else 0)
 
     state, found = ascent.state, estimated(given) | (set() if settings.slots else {"components"})
     fit = replace(fit, estimated=frozenset(found), tol=settings.stopping[0], dtype=settings.dtype)
@@ -112,7 +122,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     return Solution(fit, merit, trace)
 
 
-def as_fitted(
+def _as_fitted(
     problem: Problem, prior: Prior, ascent: Ascent, scores: dict[int, float], offset: float
 ) -> Fitted:
     """Back in the user's units, as `prior` is. `offset` is a constant that the ELBO left out."""
@@ -133,18 +143,6 @@ def as_fitted(
         columns=source.table.names,
         missed=problem.rows.missed(state.posterior.log_rho()) if prior.missing else None,
     )
-
-
-@contextmanager
-def regular() -> Iterator[None]:
-    """Say in the user's terms why a factorisation failed."""
-    try:
-        yield
-    except np.linalg.LinAlgError as error:
-        raise ValueError(
-            "a covariance became singular; if x has ties or collinear columns, leave out "
-            "prior.resolution or make it larger"
-        ) from error
 
 
 def _with_learned(prior: Prior, belief: Belief, fields: frozenset[str]) -> Prior:
@@ -180,7 +178,7 @@ def _kept_start(problem: Problem, settings: Settings) -> Start:
     checkpoint = problem.checkpoint.of("start")
     if saved := checkpoint.saved:
         prior, summary = problem.kept_prior(saved), section(saved, "summary")
-        return Start(prior, Summary(**summary), {int(k): s for k, s in saved["scores"].tolist()})
+        return Start(prior, Summary(**summary), scores_from(saved))
     start = _start(problem, settings)
     checkpoint.keep(prior=start.prior, summary=start.summary, scores=list(start.scores.items()))
     return start
@@ -188,6 +186,8 @@ def _kept_start(problem: Problem, settings: Settings) -> Start:
 
 def _start(problem: Problem, settings: Settings) -> Start:
     init, rows, prior = settings.init, problem.rows, problem.first_prior(settings.slots or 1)
+    if settings.past:
+        return search_onward(problem, settings.slots, settings.past)
     if isinstance(init, Fitted):
         posterior = init.posterior if init.prior.groups == problem.prior.groups else init.ungrouped
         return Start(prior, rows.sweep(rows.source.units.inward_belief(posterior).log_rho())[0], {})

@@ -77,6 +77,12 @@ def _spelled(name: Hashable) -> Any:
     for tag, kind in _TIMES.items():
         if isinstance(name, kind):
             return {tag: name.isoformat()}
+    import pandas
+
+    if isinstance(name, pandas.Interval):
+        return {"interval": _spelled((name.left, name.right, name.closed))}
+    if isinstance(name, pandas.Period):
+        return {"period": _spelled((name.start_time, name.freqstr))}
     raise TypeError(
         f"the name {name!r} cannot be saved; fit with text, numbers, dates or tuples of those"
     )
@@ -85,5 +91,12 @@ def _spelled(name: Hashable) -> Any:
 def _name(spelled: Any) -> Any:
     if isinstance(spelled, dict):
         [(tag, text)] = spelled.items()
-        return _TIMES[tag].fromisoformat(text)
+        if tag in _TIMES:
+            return _TIMES[tag].fromisoformat(text)
+        import pandas
+
+        parts = (
+            pandas.Timestamp(p) if isinstance(p, datetime.datetime) else p for p in _name(text)
+        )
+        return {"interval": pandas.Interval, "period": pandas.Period}[tag](*parts)
     return tuple(map(_name, spelled)) if isinstance(spelled, list) else spelled

@@ -33,7 +33,9 @@ def fit(options: Namespace) -> int:
     if options.save:
         result.save(options.save)
     if options.plot:
-        figure = vg.plots.overview(result, table, groups=by_row.get("groups"))
+        figure = vg.plots.overview(
+            result, table, groups=by_row.get("groups"), sample_weight=by_row.get("sample_weight")
+        )
         _save_picture(figure, options.plot)
     check = None
     if options.check or options.report:

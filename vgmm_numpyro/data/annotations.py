@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.arguments import one_of, weighted, whole_number
+from vgmm_numpyro.data.arguments import one_of, require_column, weighted, whole_number
 from vgmm_numpyro.data.categories import UNKNOWN, Categories
+from vgmm_numpyro.data.processes import failing_together
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.mixture.labels import slot_ranges
 from vgmm_numpyro.mixture.prior import GROUP_FIELDS, POOLING_FIELDS, Prior
@@ -40,7 +41,23 @@ class AnnotatedRows:
         labels = None if labels is None else Categories.of("labels", labels, n_rows).picked(kept)
         return AnnotatedRows(table, kept, groups, labels)
 
-    def across_processes(self) -> AnnotatedRows:
+    @staticmethod
+    def read(
+        table_of: Callable[[Any], Table], x: Any, by_row: tuple[Any, Any, Any], distributed: bool
+    ) -> AnnotatedRows:
+        """`by_row` holds the weights, groups and labels. Processes refuse their rows together."""
+        with failing_together(distributed):
+            for name, given in zip(("groups", "labels"), by_row[1:], strict=True):
+                require_column(name, given)
+            rows = AnnotatedRows.of(table_of(x), *by_row)
+        return rows._across_processes() if distributed else rows
+
+    @property
+    def n_given(self) -> int:
+        """The number of this process's rows, those of no weight included."""
+        return len(self.table.values if isinstance(self.kept, slice) else self.kept)
+
+    def _across_processes(self) -> AnnotatedRows:
         """These rows as a share of all the processes' rows."""
         table = replace(self.table, distributed=True)
         given = [a is not None for a in (table.weights, self.groups, self.given_labels)]

@@ -41,6 +41,14 @@ def parquet_batches(
     path: str | os.PathLike[str], names: Sequence[Hashable] | None
 ) -> Iterator[Any]:
     """Arrow tables of a few rows. They hold the named columns, or all but a pandas index."""
+    files = sorted(Path(path).rglob("[!._]*.parquet")) if Path(path).is_dir() else [path]
+    if not files:
+        raise ValueError(f"the folder {path} holds no .parquet files")
+    for each in files:
+        yield from _batches(each, names)
+
+
+def _batches(path: str | os.PathLike[str], names: Sequence[Hashable] | None) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 

@@ -75,3 +75,13 @@ def failing_together(distributed: bool) -> Iterator[None]:
     for index, message in enumerate(gathered(failure and str(failure))):
         if message:
             raise ValueError(f"process {index}: {message}") from failure
+
+
+def require_agreement(arguments: list[dict[str, Any]]) -> None:
+    """`arguments` holds each process's, by name."""
+    if differing := [
+        name
+        for name, first in arguments[0].items()
+        if any(each[name] != first for each in arguments)
+    ]:
+        raise ValueError(f"every process must pass the same {' and '.join(differing)}")

@@ -29,7 +29,7 @@ class Table:
 
     values: np.ndarray
     names: Names | None
-    weights: np.ndarray | None = None
+    weights: Any = None
     """How many copies of each row there are. All are positive."""
     group: Any = None
     """Each row's group, from 0 to `n_groups` - 1."""
@@ -80,7 +80,7 @@ class Table:
         by_row = {name: a[rows] for name in _BY_ROW if (a := getattr(self, name)) is not None}
         return replace(self, distributed=False, **by_row)
 
-    def scaled(self, copies: float) -> Table:
+    def repeated(self, copies: float) -> Table:
         """So many copies of the rows."""
         weights = np.ones(len(self.values)) if self.weights is None else self.weights
         return replace(self, weights=weights * copies)
@@ -129,9 +129,11 @@ def _from_parquet(path: str | os.PathLike[str], names: Names | None) -> Table:
     """Decoded once, into a temporary file that every pass can then map."""
     if not os.fspath(path).lower().endswith((".parquet", ".pq")):
         raise TypeError(f"x must be an array, a data frame or a Parquet file, not {str(path)!r}")
-    batches = (_from_frame(batch, names) for batch in parquet_batches(path, names))
-    empty = next(batches)
-    return Table(spooled((batch.values for batch in batches), empty.values.shape[1]), empty.names)
+    spelled = names and tuple(map(str, names))  # Parquet's names are all text.
+    batches = parquet_batches(path, spelled)
+    spelled = _from_frame(next(batches), spelled).names or ()
+    values = spooled((_from_frame(batch, spelled).values for batch in batches), len(spelled))
+    return Table(values, names or spelled)
 
 
 def _from_frame(x: Any, names: Names | None) -> Table:

@@ -19,7 +19,7 @@ from vgmm_numpyro.threads import in_threads
 
 Located = TypeVar("Located", GaussWishart, Prior)
 
-_SAMPLE_ROWS, _FEWEST_VALUES = 4096, 32
+SAMPLE_ROWS, _FEWEST_VALUES = 4096, 32
 _MAD_TO_DEVIATION = 1.4826
 _STEP_OF_A_CONSTANT = 0.1
 _FLOAT_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
@@ -40,7 +40,7 @@ class Units:
     @staticmethod
     def of(table: Table, dtype: str = "float64", *, common: bool = False) -> Units:
         """Medians, which an outlier cannot move. `common` gives every column the same spread."""
-        sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0))
+        sample = sampled(table, SAMPLE_ROWS, np.random.default_rng(0))
         columns = [_known_values(sample, table, j) for j in range(table.values.shape[1])]
         centre = np.array([_median(*column) for column in columns])
         reach = _reach(table, centre)
@@ -106,11 +106,23 @@ class Units:
         return replace(part, mean=mean, scale=scale)
 
 
+def rounding_steps(sample: Table) -> np.ndarray:
+    """`Units.step` where a column varies, and NaN where it has nothing to say."""
+    values = np.asarray(sample.values, np.float64)
+    varies = np.fmax.reduce(values) - np.fmin.reduce(values) > _FLOAT_NOISE * np.abs(
+        np.fmax.reduce(values)
+    )
+    steps = np.full(len(varies), np.nan)
+    if varies.any():
+        steps[varies] = Units.of(replace(sample, values=values[:, varies], names=None)).step
+    return steps
+
+
 def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, np.ndarray]:
     """A column's values and their weights: from the sample, or another if it has too few."""
-    if (~np.isnan(sample.values[:, index])).sum() < _FEWEST_VALUES and table.size > _SAMPLE_ROWS:
+    if (~np.isnan(sample.values[:, index])).sum() < _FEWEST_VALUES and table.size > SAMPLE_ROWS:
         rng = np.random.default_rng(0)
-        sample = sampled(table, _SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
+        sample = sampled(table, SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
     column = np.array(sample.values[:, index], dtype=np.float64)
     if not (known := ~np.isnan(column)).any():
         raise ValueError(f"{table.column_name(index)} of x has no values; leave it out")

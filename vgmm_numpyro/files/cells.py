@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,6 @@ NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?"
 MISSING = NO_LABEL | {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", ".", ".."}
 LOOKS_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d+([,.'\u2019\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?")
 
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _POINTED = re.compile(r"-?[1-9]\d?\.\d{3}")
 
 
@@ -30,27 +30,44 @@ def count_numbers(cells: Sequence[str]) -> int:
     return sum(LOOKS_NUMERIC.fullmatch(cell.strip()) is not None for cell in cells)
 
 
-def proves_decimal_comma(cells: Sequence[str]) -> bool:
-    """Whether commas are the column's decimal mark. "1,234" alone could be either."""
-    if "," not in "".join(cells):
-        return False
-    numbers = [cell.strip() for cell in cells if not is_missing(cell)]
-    commas = any("," in cell and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in numbers)
-    return commas and not any("." in cell for cell in numbers)
+def decimal_marks(cells: Sequence[str]) -> set[str]:
+    """Those of "." and "," that some cell shows to be a decimal mark. "1,234" shows neither."""
+    text, marks = "".join(cells), set()
+    for mark, other in (".,", ",."):
+        numbers = (cell.strip() for cell in cells if mark in cell and not is_missing(cell))
+        if mark in text and any(not _grouped(mark, other).fullmatch(cell) for cell in numbers):
+            marks.add(mark)
+    return marks
 
 
-def numbers(cells: Sequence[str], decimal_comma: bool) -> np.ndarray:
-    """NaN where a value is missing. Any other cell that is not plainly a number is a `BadCell`."""
-    text = "\0".join(cells)
+def numbers(cells: Sequence[str], marks: set[str]) -> np.ndarray:
+    """NaN where a value is missing. Any other cell that is not plainly a number is a `BadCell`.
+
+    `marks` holds the `decimal_marks` of the whole file.
+    """
+    decimal_comma = marks == {","}
+    # Spaces and apostrophes can only part thousands. A point does only beside a decimal comma.
+    thousands = "," if marks == {"."} else "." if decimal_comma and "," in "".join(cells) else ""
+    grouped = _grouped(f"{thousands}'\u2019 \xa0\u202f", "," if decimal_comma else ".")
     # Swapping the marks makes a point among decimal commas an error, not a wrong number.
     spelling = str.maketrans(",.\u2212_", ".,-?" if decimal_comma else ",.-?")
-    values = np.fromiter(map(_number, text.translate(spelling).split("\0")), float, len(cells))
+    text = "\0".join(cells).translate(spelling)
+    values = np.fromiter(map(_number, text.split("\0")), float, len(cells))
     for row in np.flatnonzero(~np.isfinite(values)).tolist():
-        if not is_missing(cells[row]):
+        if match := grouped.fullmatch(cells[row].strip()):
+            values[row] = float(match[0].replace(match["mark"], "").translate(spelling))
+        elif not is_missing(cells[row]):
             raise _bad(cells, row)
     if not decimal_comma and (suspect := _point_of_thousands(cells, values)) is not None:
         raise _bad(cells, suspect)
     return values
+
+
+@cache
+def _grouped(thousands: str, decimal: str) -> re.Pattern[str]:
+    """A number whose thousands are parted by one of these characters."""
+    groups = rf"(?P<mark>[{thousands}])\d{{3}}((?P=mark)\d{{3}})*"
+    return re.compile(rf"[-+\u2212]?[1-9]\d{{0,2}}{groups}([{decimal}]\d*)?")
 
 
 def _number(cell: str) -> float:

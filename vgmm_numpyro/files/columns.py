@@ -75,7 +75,7 @@ class Columns:
         column = self.sheet.columns[index]
         try:
             if not isinstance(column, np.ndarray):
-                column = cells.numbers(column, self._decimal_comma)
+                column = cells.numbers(column, self._decimal_marks)
             if (bad := np.isinf(column) | (complete & np.isnan(column))).any():
                 raise cells.BadCell(int(bad.argmax()), "a finite number is needed")
         except cells.BadCell as error:
@@ -109,11 +109,11 @@ class Columns:
         return [None if each in unknown else each for each in found]
 
     @cached_property
-    def _decimal_comma(self) -> bool:
+    def _decimal_marks(self) -> set[str]:
         texts = (
             c for c in self.sheet.columns if not isinstance(c, np.ndarray) and _mostly_numbers(c)
         )
-        return any(map(cells.proves_decimal_comma, texts))
+        return set().union(*map(cells.decimal_marks, texts))
 
     def _at(self, row: int, index: int, problem: str) -> ValueError:
         place = f"{self.sheet.line_word} {self.sheet.lines[row]}, column {self.names[index]!r}"
@@ -127,7 +127,7 @@ class Columns:
         if not typed and not _mostly_numbers(column):
             if all(_SEVERAL_NUMBERS.fullmatch(cell) for cell in _some_filled(column)):
                 raise self._at(0, index, "it holds several numbers; pass --separator or --columns")
-            return "it holds text"
+            return f"it holds text, such as {_some_filled(column)[0][:30]!r}"
         return "it numbers the rows" if len(self.names) > 1 and self._numbers_rows(index) else None
 
     def _numbers_rows(self, index: int) -> bool:

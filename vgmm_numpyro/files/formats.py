@@ -27,7 +27,10 @@ def read_sheet(data: bytes, header: bool | None, sheet: str | None, separator: s
 
 
 def _text(data: bytes, separator: str | None) -> Grid:
-    match = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    matches = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    match = min(
+        matches, key=lambda each: each.encoding == "cp1252", default=None
+    )  # It fits anything.
     if match is None or "\0" in (text := str(match)):
         raise ValueError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
     if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's way to name the separator

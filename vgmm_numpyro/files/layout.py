@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
@@ -10,6 +11,7 @@ from typing import Any
 from vgmm_numpyro.files.cells import count_numbers, is_missing
 
 _ROWS_TO_JUDGE_BY = 200
+_UNIT = re.compile(r"[^\d\s.,+-][^\d.,]{0,4}[23]?")
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,11 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
     def merit(index: int) -> tuple[int, int, int]:
         """Of two rows that name as much, the later is the header, unless it holds units."""
         names = {cell.strip() for cell in rows[index] if not is_missing(cell)}
-        return len(names), -counts[index], -sum(map(_is_a_unit, names))
+        return (
+            len(names),
+            -counts[index],
+            -sum(_is_a_unit(n) + n.endswith((")", "]")) for n in names),
+        )
 
     header = max(reversed(range(first)), key=merit, default=None)
     if header is None:
@@ -114,11 +120,9 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
     whole = sum(cell.isdecimal() for cell in own)
     if (n := count_numbers(own)) and (whole < n or _filled(own) == n):
         return None, header
-    if (
-        len(numeric) > 1
-        and 2 * _filled(rows[header]) <= len(by_column)
-        and _filled(own) < len(numeric)
-    ):
+    sparse = 2 * _filled(rows[header]) <= len(by_column) and _filled(own) < len(numeric)
+    # One name over two cells may be a column of decimal commas. As a header, it is refused.
+    if sparse and len(numeric) > 1 and (len(rows[header]), len(by_column)) != (1, 2):
         return None, header + (_filled(own) > 0)  # A title, or a row with only a label.
     below = cells_over_numbers(header + 1)
     units = _filled(below) > 0 and all(_is_a_unit(cell) or not cell for cell in below)
@@ -128,12 +132,7 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
 def _is_a_unit(cell: str) -> bool:
     """Such as "mm" or "(kg/m2)"."""
     bracketed = cell[:1] + cell[-1:] in ("()", "[]")
-    short = len(cell) <= 5 and not any(map(str.isdigit, cell[:1])) and not is_missing(cell)
-    return bracketed or (short and not count_numbers([cell]) and not _has_many_digits(cell))
-
-
-def _has_many_digits(cell: str) -> bool:
-    return sum(map(str.isdigit, cell)) > 1 or "." in cell
+    return bracketed or (_UNIT.fullmatch(cell) is not None and not is_missing(cell))
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vgmm_numpyro.archive import Arrays
-from vgmm_numpyro.inference.leaps import onward
+from vgmm_numpyro.inference.leaps import stride
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary, active
@@ -41,14 +41,12 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
     """Step until the score gains less than `tol` per row. With `tol=0`, take every step."""
     # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
     pace = max(float(problem.rows.source.seen.min()) / problem.rows.count, _SLOWEST_PACE)
-    enough, checkpoint = (
-        allowed_gain(tol * pace, problem.rows.count),
-        problem.checkpoint.of("ascent"),
-    )
+    enough = allowed_gain(tol * pace, problem.rows.count)
+    checkpoint = problem.checkpoint.of("ascent")
     started = time.perf_counter()
     if saved := checkpoint.saved:
         state, trace = problem.resumed(saved), trace_from(saved)
-        slowed, converged = map(bool, saved["flags"])
+        slowed, converged = bool(saved["slowed"]), bool(saved["converged"])
     else:
         state, slowed, converged = problem.step(prior, summary), False, False
         trace = [Progress(1, time.perf_counter() - started, float(state.elbo))]
@@ -56,7 +54,7 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
         # Learning the prior can cost as much as the pass, and it soon has little left to do.
         count = len(trace) + 1
         due = slowed or count <= _EAGER_STEPS or count % _LEARN_EVERY == 0 or count == max_iter
-        previous, state = state.score, (onward if tol else Problem.advanced)(problem, state, due)
+        previous, state = state.score, (stride if tol else Problem.advanced)(problem, state, due)
         trace.append(Progress(count, time.perf_counter() - started, float(state.elbo)))
         slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
@@ -64,7 +62,11 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
         converged = settled and state.remaining_gain < enough
         if checkpoint.is_due(last=converged or count == max_iter):
             checkpoint.keep(
-                prior=state.prior, basis=state.basis, trace=trace, flags=[slowed, converged]
+                prior=state.prior,
+                basis=state.basis,
+                trace=trace,
+                slowed=slowed,
+                converged=converged,
             )
     return Ascent(state, trace, bool(converged))
 
@@ -77,10 +79,8 @@ def ascend_to_full_slots(
     state = ascent.state
     if len(alive := active(state.basis.count)) == state.size:
         return ascent
-    problem, summary = (
-        replace(problem, checkpoint=problem.checkpoint.of("trimmed")),
-        take(state.summary, alive),
-    )
+    problem = replace(problem, checkpoint=problem.checkpoint.of("trimmed"))
+    summary = take(state.summary, alive)
     return ascend_to_full_slots(
         problem, problem.settled(state.prior, summary), summary, tol, max_iter
     )
@@ -101,7 +101,7 @@ def race(
     state = problem.step(problem.settled(prior, summary), summary)
     best, leader = state, int(state.score.argmax())
     for _ in range(max_iter - 1):
-        previous, state = state.score, onward(problem, state)
+        previous, state = state.score, stride(problem, state)
         if state.score.max() > best.score[leader]:
             best, leader = state, int(state.score.argmax())
         gain = state.score - previous

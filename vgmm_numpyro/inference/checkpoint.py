@@ -57,7 +57,7 @@ class Checkpoint:
                 with archive.reading(path, KIND, VERSION) as (header, file.arrays):
                     changed = [n for n, text in settings.items() if header["settings"][n] != text]
                     changed = ["data"] * (header["data"] != data) or changed
-                if changed:
+                if changed and file.arrays:  # One with no progress has nothing to lose.
                     raise ValueError(
                         f"the checkpoint {path} is of a fit with other {' and '.join(changed)}; "
                         "delete it, or give another path"

@@ -19,7 +19,7 @@ from vgmm_numpyro.values import map_arrays
 _SHORTEST, _LONGEST, _TRIES = 2.0, 1000.0, 4
 
 
-def onward(problem: Problem, state: State, learn: bool = True) -> State:
+def stride(problem: Problem, state: State, learn: bool = True) -> State:
     """One step, or with gaps, two steps and then a leap if that scores higher."""
     if not problem.rows.source.table.has_gaps:
         return problem.advanced(state, learn)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import gammaln
@@ -17,6 +18,7 @@ from vgmm_numpyro.families.gauss_wishart import Moments
 from vgmm_numpyro.families.linalg import squared_lengths
 from vgmm_numpyro.families.softmax import best
 from vgmm_numpyro.inference.cuts import best_cuts
+from vgmm_numpyro.inference.k_means import k_means
 from vgmm_numpyro.inference.past import RowsWithPast
 from vgmm_numpyro.inference.problem import State
 from vgmm_numpyro.inference.rowwise import cells_by_row
@@ -46,6 +48,22 @@ def applied(summary: Summary, moves: Iterable[Move], slots: int | None) -> Summa
         return edited
     empty = map_arrays(lambda a: np.zeros((slots - len(a), *a.shape[1:])), edited)
     return concatenate([edited, empty])
+
+
+def applied_in_place(summary: Summary, split: Move, empty: int) -> Summary:
+    """The split's first part keeps its slot, and the second takes an empty one."""
+    order = np.arange(size := len(summary.count))
+    order[[*split.removed, empty]] = size, size + 1
+    return take(concatenate([summary, split.added]), order)
+
+
+def coarsenings(state: State, rng: np.random.Generator) -> Iterator[Summary]:
+    """The components joined by k-means into half as many, a quarter as many, and so on."""
+    summary, size = state.summary, state.size
+    while size := size // 2:
+        labels = k_means(summary.mean.T, summary.count, size, rng)
+        sets = ([take(summary, k) for k in np.flatnonzero(labels == j)] for j in np.unique(labels))
+        yield stack([reduce(Summary.merged, parts) for parts in sets])
 
 
 def compatible(moves: Iterable[Move]) -> list[Move]:

@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.inference.rows import Rows
-from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.summary import Summary, active
 from vgmm_numpyro.values import map_arrays, stack, take
+
+
+@dataclass(frozen=True)
+class Past:
+    """An earlier fit, in the scaled units of the next."""
+
+    units: Units
+    summary: Summary
+    missed: Float[Array, "K G D"]
+    prior: Belief
+    offset: float
+    """What the earlier ELBO has beyond the bound of `summary`."""
 
 
 class RowsWithPast:
     """The rows of each old component move as one, to the component that suits them best."""
 
-    def __init__(self, rows: Rows, past: Summary, missed: Array, in_place: bool) -> None:
+    def __init__(self, rows: Rows, past: Past, in_place: bool) -> None:
         """`in_place` keeps each part of the past in its own slot, as labels must."""
         self.new, self.source, self.count = rows, rows.source, rows.count
-        self.total = rows.count + past.count.sum()
-        self._past, self._missed, self._in_place = past, missed, in_place
+        self.total = rows.count + past.summary.count.sum()
+        kept = slice(None) if in_place else active(past.summary.count)
+        self._past, self._missed = take(past.summary, kept), past.missed[kept]
+        self._in_place = in_place
 
     def sweep(self, log_rho: Quadratic) -> tuple[Summary, Array]:
         (summary, evidence), (past, bound) = self.new.sweep(log_rho), self.placed(log_rho)

@@ -7,11 +7,12 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from vgmm_numpyro.archive import Arrays
 from vgmm_numpyro.data.arguments import most_components
 from vgmm_numpyro.data.replication import replication
 from vgmm_numpyro.data.sampling import (
@@ -23,7 +24,7 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference import moves
 from vgmm_numpyro.inference.ascent import RACE_TOL, race
 from vgmm_numpyro.inference.moves import Move
-from vgmm_numpyro.inference.past import RowsWithPast
+from vgmm_numpyro.inference.past import Past, RowsWithPast
 from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.inference.rows import EagerRows
 from vgmm_numpyro.inference.starts import k_means_start, sample_size, views
@@ -74,11 +75,23 @@ def search(
     return Start(state.prior, state.summary, whole.scores)
 
 
-def search_onward(problem: Problem, slots: int | None, prior: Belief, past: Summary) -> Start:
+def search_onward(problem: Problem, slots: int | None, past: Past) -> Start:
     """Moves from an earlier fit, for rows that come after it."""
     whole = _Search(problem, slots, np.random.default_rng(0), RACE_ITERATIONS)
-    summary, _ = problem.rows.sweep(prior.updated(past).log_rho())
-    state = whole.climbed("onward", lambda: whole.raced(prior, [summary]))
+    summary, _ = problem.rows.sweep(past.prior.updated(past.summary).log_rho())
+    state = whole.raced(past.prior, [summary])
+    if problem.prior.classes:
+        state = whole.with_free_slots_tried(state)
+    else:
+        state = whole.climbed("onward", lambda: state)
+    if slots is None and state.size > 2:
+        # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
+        joined = [
+            whole.raced(state.prior, [start], float(state.score))
+            for start in moves.coarsenings(state, whole.rng)
+        ]
+        if (best := reduce(_better, joined, state)) is not state:
+            state = whole.climbed("joined", lambda: best)
     return Start(state.prior, state.summary, whole.scores)
 
 
@@ -98,7 +111,7 @@ class _Search:
         sample, groups = sampled_by_group(source.table, size, self.rng)
         # At full weight, each sampled row would look like a cluster of identical rows.
         copies = max(sample.count / size, 1)
-        rows = EagerRows(source.of(sample.scaled(1 / copies)))
+        rows = EagerRows(source.of(sample.repeated(1 / copies)))
         problem = replace(self.problem, rows=rows, checkpoint=self.problem.checkpoint.of("sample"))
         state = replace(self, problem=problem, scores={}).from_starts(moving)
         if sample.group is None:
@@ -124,6 +137,19 @@ class _Search:
             )
         state = self.raced(self.problem.first_prior(size), starts)
         return Start(state.prior, state.summary, {})
+
+    def with_free_slots_tried(self, state: State) -> State:
+        """Offer each empty slot that no class owns the new rows of some other component."""
+        rows, classes = self.problem.rows, self.problem.prior.classes
+        assert isinstance(rows, RowsWithPast)
+        for slot in (k for k, name in enumerate(classes) if name is None):
+            if slot not in active(state.summary.count) and (births := moves.births(state, rows)):
+                starts = [
+                    moves.applied_in_place(state.summary, move, slot)
+                    for move in births[: self._rivals(state.size)]
+                ]
+                state = _better(state, self.raced(state.prior, starts, float(state.score)))
+        return state
 
     def from_starts(self, moving: bool) -> State:
         if self.slots is not None:
@@ -152,7 +178,7 @@ class _Search:
         checkpoint = self.problem.checkpoint.of(name)
         if saved := checkpoint.saved:
             state, untried = self.problem.resumed(saved), saved["untried"].tolist()
-            self.scores.update({int(size): score for size, score in saved["scores"].tolist()})
+            self.scores.update(scores_from(saved))
             self.rng.bit_generator.state = json.loads(str(saved["rng"]))
         else:
             state, untried = start(), list(range(len(kinds)))
@@ -264,6 +290,10 @@ class _Search:
             ),
             1,
         )
+
+
+def scores_from(saved: Arrays) -> dict[int, float]:
+    return {int(size): score for size, score in saved["scores"].tolist()}
 
 
 def _better(state: State, rival: State) -> State:

@@ -48,6 +48,6 @@ def boundaries(model: Any, x: Any, y: Any = None, *, ax: Any = None) -> Any:
     style.scatter(ax, shown.values, shown.labels)
     across, up = map(style.literal, column_labels(table.names, 2))
     ax.set(xlabel=across, ylabel=up, xlim=extent[:2], ylim=extent[2:])
-    ax.set_title(shown.caveats([0, 1]), loc="left", size="small", color=style.GREY)
+    style.remark(ax, shown.caveats([0, 1]))
     style.legend(ax, names)
     return ax

@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from vgmm_numpyro.data.table import column_labels, row_slices
+from vgmm_numpyro.data.arguments import weighted
+from vgmm_numpyro.data.table import Table, column_labels, row_slices
 from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
@@ -21,12 +22,20 @@ _DEVIATIONS = 2
 _CIRCLE = np.stack([np.cos(turn := np.linspace(0, 2 * np.pi, 100)), np.sin(turn)])
 
 
-def components(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, ax: Any = None) -> Any:
+def components(
+    fit: Fit,
+    x: Any,
+    columns: Any = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    ax: Any = None,
+) -> Any:
     """Two columns, and each component's ellipse at two standard deviations.
 
     By default they are the two that best tell the components apart.
     """
-    scene, ax = _Scene.of(fit, x, groups), style.axes(ax)
+    scene, ax = _Scene.of(fit, x, groups, sample_weight), style.axes(ax)
     chosen = scene.chosen(columns, 2)
     if len(chosen) != 2:
         raise ValueError(f"components draws two columns, not {len(chosen)}; see density and pairs")
@@ -35,9 +44,17 @@ def components(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, ax:
     return ax
 
 
-def density(fit: Fit, x: Any, column: Any = None, *, groups: Any = None, ax: Any = None) -> Any:
+def density(
+    fit: Fit,
+    x: Any,
+    column: Any = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    ax: Any = None,
+) -> Any:
     """One column's histogram, under the predictive density and each component's part of it."""
-    scene, ax = _Scene.of(fit, x, groups), style.axes(ax)
+    scene, ax = _Scene.of(fit, x, groups, sample_weight), style.axes(ax)
     chosen = scene.chosen(None if column is None else [column], 1)
     scene.single(ax, *chosen)
     ax.set_ylabel("Density")
@@ -45,12 +62,20 @@ def density(fit: Fit, x: Any, column: Any = None, *, groups: Any = None, ax: Any
     return ax
 
 
-def pairs(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, axes: Any = None) -> Any:
+def pairs(
+    fit: Fit,
+    x: Any,
+    columns: Any = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    axes: Any = None,
+) -> Any:
     """`components` for each pair of columns, and `density` on the diagonal, as a square of axes.
 
     By default they are the five that best tell the components apart.
     """
-    scene = _Scene.of(fit, x, groups)
+    scene = _Scene.of(fit, x, groups, sample_weight)
     chosen = scene.chosen(columns, MOST_PAIRED if axes is None else len(axes))
     size = len(chosen)
     if axes is None:
@@ -80,21 +105,21 @@ def pairs(fit: Fit, x: Any, columns: Any = None, *, groups: Any = None, axes: An
         chosen
     )
     corner = axes[0][-1]
-    style.legend(corner, fit.cluster_names, loc="upper right")
-    axes[0][0].set_title(
-        note.replace(". ", ".\n").strip(), loc="left", size="small", color=style.GREY
-    )
+    style.legend(corner, fit.cluster_names, beside=False)
+    style.remark(axes[0][0], note.replace(". ", ".\n").strip())
     return axes
 
 
-def overview(fit: Fit, x: Any, *, groups: Any = None) -> Figure:
+def overview(fit: Fit, x: Any, *, groups: Any = None, sample_weight: Any = None) -> Figure:
     """A figure of `density`, `components` or `pairs`, whichever suits the number of columns."""
     size = min(fit.means.shape[1], MOST_PAIRED)
     figure = style.blank_figure(*_square(size)) if size > 2 else style.blank_figure()
     if size > 2:
-        pairs(fit, x, groups=groups, axes=figure.subplots(size, size))
+        pairs(fit, x, groups=groups, sample_weight=sample_weight, axes=figure.subplots(size, size))
     else:
-        (density if size == 1 else components)(fit, x, groups=groups, ax=figure.subplots())
+        (density if size == 1 else components)(
+            fit, x, groups=groups, sample_weight=sample_weight, ax=figure.subplots()
+        )
     return figure
 
 
@@ -105,16 +130,17 @@ def _square(size: int) -> tuple[float, float]:
 @dataclass(frozen=True)
 class _Scene:
     fit: Fit
-    values: np.ndarray
+    table: Table
     shown: Shown
     names: list[str]
 
     @staticmethod
-    def of(fit: Fit, x: Any, groups: Any) -> _Scene:
+    def of(fit: Fit, x: Any, groups: Any, sample_weight: Any) -> _Scene:
         table = fit.matching_table(x)
-        shown = Shown.of(table.values, fit.clusters(table, groups=groups))
+        labels, (table, kept) = fit.clusters(table, groups=groups), weighted(table, sample_weight)
+        shown = Shown.of(table.values, labels[kept])
         names = column_labels(fit.columns, table.values.shape[1])
-        return _Scene(fit, table.values, shown, list(map(style.literal, names)))
+        return _Scene(fit, table, shown, list(map(style.literal, names)))
 
     def chosen(self, columns: Sequence[Any] | None, most: int) -> list[int]:
         if columns is not None:
@@ -140,11 +166,12 @@ class _Scene:
     def single(self, ax: Any, column: int) -> None:
         limits, fit = self.shown.limits(column), self.fit
         edges = self._edges(column, *limits)
-        blocks = [self.values[rows, column] for rows in row_slices(len(self.values), 1)]
-        counts = sum(np.histogram(block, edges)[0] for block in blocks)
-        heights = (
-            counts / max(sum((~np.isnan(block)).sum() for block in blocks), 1) / np.diff(edges)
-        )
+        counts, total = np.zeros(len(edges) - 1), 1e-300
+        for part in map(self.table.picked, row_slices(self.table.n_rows, 1)):
+            values = part.values[:, column]
+            counts += np.histogram(values, edges, weights=part.weights)[0]
+            total += (~np.isnan(values) * (1 if part.weights is None else part.weights)).sum()
+        heights = counts / total / np.diff(edges)
         ax.stairs(heights, edges, fill=True, color="#d9d9d9")
         grid, name = np.linspace(*limits, 400), fit.columns[column] if fit.columns else column
         law, colours = fit.marginal([name]), style.component_colours(fit)
@@ -157,11 +184,11 @@ class _Scene:
 
     def annotate(self, ax: Any, columns: list[int]) -> None:
         style.legend(ax, self.fit.cluster_names)
-        ax.set_title(self.shown.caveats(columns), loc="left", size="small", color=style.GREY)
+        style.remark(ax, self.shown.caveats(columns))
 
     def _edges(self, column: int, low: float, high: float) -> np.ndarray:
         """Bins of rounded values hold a whole number of steps each, or they would show a comb."""
-        width = (high - low) / np.clip(2 * len(self.values) ** 0.5, 10, 120)
+        width = (high - low) / np.clip(2 * self.table.n_rows**0.5, 10, 120)
         if (step := self.fit.prior.resolution[column]) > width / 10:
             value = np.nan_to_num(np.fmin.reduce(self.shown.values[:, column]))
             width = step * max(round(width / step), 1)

@@ -54,19 +54,25 @@ def literal(name: Any) -> str:
     return text.replace("$", r"\$")
 
 
-def legend(holder: Any, names: Sequence[Any], **placement: Any) -> None:
+def legend(holder: Any, names: Sequence[Any], beside: bool = True) -> None:
     """For the first so many colours, unless they are too few to need one or too many to read."""
     if 1 < len(names) <= _MOST_IN_A_LEGEND:
         dots = [
             Line2D([], [], marker="o", ls="", color=colours(index)) for index in range(len(names))
         ]
+        placement = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
         holder.legend(
             dots,
             [f" {literal(name)}" for name in names],
             fontsize="small",
             handletextpad=0,
+            frameon=False,
             **placement,
         )
+
+
+def remark(ax: Any, text: str) -> None:
+    ax.set_title(text, loc="left", size="small", color=GREY)
 
 
 def scatter(ax: Any, points: np.ndarray, labels: np.ndarray) -> None:

@@ -21,7 +21,7 @@ def weights(fit: Fit, *, ax: Any = None) -> Any:
         each = fit.group_weights[:: len(fit.groups) // _MOST_GROUPS + 1]
         across = slots + np.linspace(-0.3, 0.3, len(each))[:, None]
         ax.plot(across.ravel(), each.ravel(), ".", color="black", ms=4, alpha=0.6)
-        ax.set_title("Each dot is a group.", loc="left", size="small", color=style.GREY)
+        style.remark(ax, "Each dot is a group.")
     ax.set_xlim(-0.7, fit.n_components - 0.3)
     return _counted(ax, "Component", "Weight")
 
@@ -35,6 +35,8 @@ def elbo(fit: Fit, *, ax: Any = None) -> Any:
         ".-" if len(trace) < 60 else "-",
         color=style.colours(0),
     )
+    if fit.learned and (np.diff(trace) < 0).any():
+        style.remark(ax, "It can dip while the prior is learned.")
     return _counted(
         ax,
         "Iteration" if len(trace) == fit.n_iter else "Round of steps",

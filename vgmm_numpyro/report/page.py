@@ -56,7 +56,7 @@ def write_report(
         fit=fit,
         account=display.account(fit, None),
         colours=[to_hex(colour) for colour in component_colours(fit)[shown]],
-        overview=_embedded(plots.overview(fit, x, groups=groups)),
+        overview=_embedded(plots.overview(fit, x, groups=groups, sample_weight=sample_weight)),
         summaries=_embedded(small),
         intervals=_interval_columns(fit, ranges, shown),
         corrected=ranges.corrected,
