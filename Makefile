@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/vgmm fit examples/data/faithful.csv --check
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -21,7 +21,9 @@ BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
 benchmark: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/iteration.py
+	$(BENCHMARK) benchmarks/features.py
 	$(BENCHMARK) benchmarks/whole_fit.py
+	$(BENCHMARK) benchmarks/memory.py
 
 inference: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/methods.py

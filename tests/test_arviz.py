@@ -80,6 +80,7 @@ def test_correction_equals_the_response_to_a_tilted_prior():
         {"covariance": "diagonal", "sample_weight": np.arange(700) % 3},
     ],
 )
+@pytest.mark.slow
 def test_corrected_spreads_match_nuts(settings):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(700, 3)) + (rng.random((700, 1)) < 0.4) * np.array([2.2, 1.7, 1])
@@ -146,6 +147,7 @@ def test_refusals(monkeypatch):
 
 
 @pytest.mark.parametrize("covariance", ["full", "diagonal"])
+@pytest.mark.slow
 def test_covariance_intervals_allow_for_a_learned_prior(covariance):
     """Alike components learn a prior so firm that, taken as known, it would pin them down."""
     hits = []

@@ -4,15 +4,31 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 from cases import ROOT
 
+import vgmm_numpyro as vg
+
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    if re.search("```(python|sh)", page.read_text())
 ]
+CONCLUSIONS = {
+    "prml_10_6": "mixture of 2 components",
+    "vb_svi_nuts": "auto_normal sums the assignments out",
+    "arviz_tour": "LOO ranks K = 1 last",
+    "hyperprior": "within 0.5 of the truth: True",
+    "covariate_weights": "within 3 deviations of the truth: True",
+    "penguin_gaps": "344 penguins",
+    "whitening_boundaries": "nearest_mean",
+    "two_processes": "Fitted to 40,000 rows",
+    "prml_10_7": "peak is at K = 2",
+    "tilted_prior": "[1. 5.]: component 1 is the largest",
+}
 
 
 def run(*arguments, cwd):
@@ -22,26 +38,39 @@ def run(*arguments, cwd):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "conclusion"),
-    [
-        ("prml_10_6", "mixture of 2 components"),
-        ("vb_svi_nuts", "auto_normal sums the assignments out"),
-        ("arviz_tour", "LOO ranks K = 1 last"),
-        ("hyperprior", "within 0.5 of the truth: True"),
-        ("covariate_weights", "within 3 deviations of the truth: True"),
-        ("penguin_gaps", "344 penguins"),
-        ("whitening_boundaries", "nearest_mean"),
-        ("two_processes", "Fitted to 40,000 rows"),
-        ("prml_10_7", "peak is at K = 2"),
-        ("tilted_prior", "[1. 5.]: component 1 is the largest"),
-    ],
-)
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(("name", "conclusion"), CONCLUSIONS.items())
 def test_example(name, conclusion, tmp_path):
     assert conclusion in run(ROOT / "examples" / f"{name}.py", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets(page):
-    program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    assert run("-c", program, cwd=ROOT)
+def test_snippets(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    if program := "\n".join(blocks(page, "python")):
+        assert run("-c", program, cwd=tmp_path)
+    for command in re.findall(r"^vgmm (.*)", "\n".join(blocks(page, "sh")), re.MULTILINE):
+        run(Path(sysconfig.get_path("scripts")) / "vgmm", *command.split(), cwd=tmp_path)
+
+
+def test_every_example_is_run():
+    assert {path.stem for path in ROOT.glob("examples/*.py")} == {*CONCLUSIONS, "faithful"}
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in vg.__all__ if f"vg.{name}" not in reference] == []
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in slugs, (page.name, path, anchor)

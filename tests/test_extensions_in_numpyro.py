@@ -79,6 +79,7 @@ def test_other_methods_reach_the_closed_form(method, batch_size):
     assert other.elbo == pytest.approx(fit.elbo, abs=0.1)
 
 
+@pytest.mark.slow
 def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
     x, group = Sites(1, groups=3, apart=4, shift=0.3, alpha=30).rows(150)
     x, names = with_gaps(x, 0.25), np.array(["u", "v", "w"])[group]

@@ -23,6 +23,7 @@ def rough(fit, x):
 
 @pytest.mark.parametrize("method", ["svi", "natural"])
 @pytest.mark.parametrize(("batch_size", "unit"), [(None, 1), (None, [1e-9, 1, 1e12, 1]), (64, 1)])
+@pytest.mark.slow
 def test_reaches_the_closed_form_from_a_rough_start(method, batch_size, unit):
     x = penguins()[0] * unit
     best = vg.fit(x)
@@ -75,6 +76,7 @@ def test_a_poor_optimum_is_announced():
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_svi_parts_components_that_start_alike(seed):
     start = np.random.default_rng(seed).dirichlet([1, 1], 272)
     fit = vg.fit(FAITHFUL, prior=textbook_prior(), init=start, method="svi")

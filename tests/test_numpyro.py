@@ -71,6 +71,7 @@ def test_draw_in_the_users_units_and_frame(float64_on, error):
     assert float(draw) == pytest.approx(fit.elbo, abs=error)
 
 
+@pytest.mark.slow
 def test_gradient_is_unbiased_and_vanishes_at_the_fixed_point():
     fit = vg.fit(FAITHFUL, 2, prior=textbook_prior(), tol=0, max_iter=200)
     gradients = jax.jit(jax.vmap(jax.grad(draw_of_elbo, 1), (0, None, None, None)))
@@ -98,6 +99,7 @@ def test_gradient_is_unbiased_and_vanishes_at_the_fixed_point():
         (FAITHFUL, textbook_prior(), True, False),
     ],
 )
+@pytest.mark.slow
 def test_stock_svi_reaches_the_closed_form(x, prior, float64_on, started):
     fit = vg.fit(x, 2, prior=prior)
     rough = rough_start(x, fit.prior)

@@ -44,6 +44,7 @@ def test_sticks_are_exact_when_absent_or_tiny(components, concentration):
 @pytest.mark.parametrize(
     ("covariance", "process"), [("tied", PROCESSES[0]), ("diagonal", PROCESSES[1])]
 )
+@pytest.mark.slow
 def test_stock_svi_reaches_a_weighted_variant(covariance, process):
     x, weights = RAW_FAITHFUL, np.arange(272) % 3
     settings = {"covariance": covariance, "sample_weight": weights}

@@ -66,7 +66,7 @@ def account(fit: Fitted, max_columns: int | None) -> Account:
         nearby_scores(fit.scores, fit.n_components),
     ]
     if len(fit.clustering.members) < len(shown):
-        notes.append("A shared component is a wide one that lies over several clusters.")
+        notes.append("A shared component touches several clusters, and belongs to none.")
     coarse = np.flatnonzero((fit.prior.blur > variances / 10).any(0))
     if steps := ", ".join(
         f"{_printable(names[j])} to {fit.prior.resolution[j]:.3g}" for j in coarse

@@ -78,7 +78,7 @@ def _workbook(data: bytes, name: str | None) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         names = book.sheet_names
         if name is not None and name not in names:
             raise ValueError(f"no sheet is named {name!r}; the file has {names}")
