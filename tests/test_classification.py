@@ -195,3 +195,12 @@ def test_names_are_matched_wherever_they_come():
     assert_array_equal(model.fit_.predict(frame[list("dcba")]), model.fit_.predict(x))
     gaussian = Whitener().fit(frame).gaussian_
     assert gaussian.mahalanobis(frame.iloc[0][::-1]) == gaussian.mahalanobis(x[0])
+
+
+def test_masked_labels_are_unknown():
+    x, y = blobs()
+    assert list(vg.fit(x, labels=np.ma.masked_less(y - (np.arange(600) % 2) * 9, 0)).classes) == [
+        0,
+        1,
+        2,
+    ]

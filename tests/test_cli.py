@@ -181,3 +181,9 @@ def test_compare(tmp_path, capsys):
     table = json.loads(printed(capsys, "compare", FAITHFUL_CSV, *options))
     assert table["natural"]["elbo"] == pytest.approx(vg.fit(RAW_FAITHFUL, 2).elbo, abs=0.01)
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_model_without_names_goes_by_position(tmp_path, capsys):
+    np.savetxt(tmp_path / "x.txt", RAW_FAITHFUL)
+    printed(capsys, "fit", tmp_path / "x.txt", "--save", tmp_path / "m")
+    assert len(printed(capsys, "predict", tmp_path / "m", FAITHFUL_CSV).splitlines()) == 273

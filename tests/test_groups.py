@@ -211,3 +211,24 @@ def test_one_name_of_any_kind_stands_for_all_rows_but_a_column_does_not(named):
         vg.fit(frame[[0, 1]], 3, groups=names).predict(frame, groups="site")
     with pytest.raises(TypeError, match="holds 0, but the fit's are like 'east'"):
         fit.predict(x, groups=np.arange(320) % 4)
+
+
+@pytest.mark.parametrize("components", [None, 3])
+@pytest.mark.parametrize("field", [*POOLING])
+def test_each_given_field_of_pooling_is_the_one_used(named, field, components):
+    x, names, _ = named
+    fit = vg.fit(x, components, groups=names, prior=vg.Prior(**{field: POOLING[field]}))
+    again = vg.fit(x, groups=names, prior=fit.prior, init=fit)
+    assert_allclose(getattr(fit.prior, field), POOLING[field])
+    assert again.elbo == pytest.approx(fit.elbo, abs=0.01)
+
+
+def test_every_form_of_a_date_is_one_name(named):
+    x, days = named[0], np.datetime64("2020-01-01") + np.arange(320) // 80
+    fit = vg.fit(x, 3, groups=days)
+    for form in (list(days.astype("M8[ns]")), pd.Series(days), days.tolist()):
+        assert_allclose(fit.log_prob(x, groups=form), fit.log_prob(x, groups=days))
+    assert_allclose(
+        fit.responsibilities(x[:9], groups=days[0]), fit.responsibilities(x[:9], groups=days[:9])
+    )
+    assert len(fit.update(x, groups=pd.Series(days)).groups) == 4

@@ -188,3 +188,9 @@ def test_auto_picks_the_type_that_made_the_data(covariance, seed):
 def test_auto_skips_the_types_that_the_prior_rules_out():
     fit = vg.fit(RAW_FAITHFUL, prior=vg.Prior(scale=[[1, 0.01], [0.01, 0.01]]), covariance="auto")
     assert fit.prior.covariance in ("full", "tied")
+
+
+def test_a_correlated_fit_starts_a_diagonal_one_in_the_same_clusters():
+    x = blobs()[0] @ [[1, 0.9], [0, 0.4]] + blobs()[1][:, None] * [0, 30]
+    start = vg.fit(x, init=vg.fit(x, 3), covariance="diagonal", tol=0, max_iter=1)
+    assert_allclose(start.counts, 200, atol=0.01)

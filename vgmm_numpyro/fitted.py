@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.categories import name_array
-from vgmm_numpyro.data.table import Names, Table, as_table
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import Names, Table
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
@@ -29,7 +30,7 @@ class Fitted:
         prior: The complete prior that was used.
         learned: The names of its fields that were learned from the data.
         estimated: Which of "mean", "resolution" and "components" were set from the data.
-        posterior: `.weights` is the Dirichlet, and `.components` the Gauss-Wisharts.
+        posterior: `.weights` is the weights' distribution, and `.components` the Gauss-Wisharts.
         summary: Each component's count, mean and scatter, which stand in for the rows.
         elbo: The bound on ln p(x) under `prior`, with every constant.
         elbo_trace: The bound after each iteration, or each round of stochastic steps.
@@ -38,6 +39,7 @@ class Fitted:
         scores: The best score seen at each K that was tried on all the rows.
         n_rows: The number of rows fitted.
         columns: Their names, if they came in a frame.
+        tol, dtype: As `vg.fit` had them.
         missed: If there were gaps, how many of each component's rows lack each column: (K, G, D)
             by group, or (K, 1, D).
     """
@@ -160,4 +162,5 @@ class Fitted:
 
     def matching_table(self, x: Any) -> Table:
         """Check `x`, and put its columns in the fit's order."""
-        return as_table(x, self.columns, self.posterior.components.columns)
+        table = as_table(x, self.columns, self.posterior.components.columns)
+        return replace(table, names=table.names or self.columns)

@@ -16,7 +16,8 @@ from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.data.processes import failing_together, is_spread, require_agreement
-from vgmm_numpyro.data.table import Table, as_table
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.families.covariance import CHOSEN_AMONG, COVARIANCES
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.checkpoint import Checkpoint, digest
@@ -24,12 +25,8 @@ from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.solver import METHODS, Settings, solve
+from vgmm_numpyro.solver import METHODS, ConvergenceWarning, Settings, solve
 from vgmm_numpyro.values import flattened
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum."""
 
 
 def fit(
@@ -61,8 +58,8 @@ def fit(
         components: The number of slots, K. Some may stay empty. By default K is found.
             With `labels`, it is one for each class, and may be given as {class: count}.
         prior: Fields left out are set or learned from the data.
-        covariance: "full", "tied", "diagonal", "spherical", or "auto" to choose. By default it
-            is the prior's, which is "full" unless the prior came from another fit.
+        covariance: "full", "tied", "diagonal", "spherical", "tied_spherical", or "auto" to
+            choose. By default it is the prior's, which is "full" for a new one.
         sample_weight: (N,) counts. A row of weight 3 is three copies of that row.
         groups: (N,) group names. The groups share the components, and are partly pooled.
         vary: What differs by group: "weights", "means", or by default both.
@@ -83,7 +80,7 @@ def fit(
     table_of = init.matching_table if isinstance(init, Fit) else as_table
     rows = AnnotatedRows.read(table_of, x, (sample_weight, groups, labels), distributed)
     if rows.table.count < 1.5 < rows.table.n_rows / 2:
-        message = "sample_weight counts rows, and these add up to one or less; divide by their mean"
+        message = "sample_weight counts rows, and these add up to about one; divide by their mean"
         warnings.warn(message, stacklevel=2)
     n_rows, columns = rows.table.n_rows, rows.table.values.shape[1]
 
@@ -149,7 +146,7 @@ def _checked_batch_size(batch_size: Any, method: str, n_rows: int, distributed: 
     if method == "cavi" and batch_size is not None:
         raise ValueError('batch_size needs method="svi" or method="natural"')
     if distributed and (method == "svi" or batch_size is not None):
-        raise ValueError('several processes can fit only in closed form, with method="cavi"')
+        raise ValueError('several processes cannot take method="svi" or a batch_size')
     return arguments.checked_batch_size(batch_size, n_rows)
 
 

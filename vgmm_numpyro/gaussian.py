@@ -10,7 +10,8 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import finite_array, require_room, weighted
 from vgmm_numpyro.data.frames import like_input
-from vgmm_numpyro.data.table import Names, Table, as_table, row_slices
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import Names, Table, row_slices
 from vgmm_numpyro.families.linalg import EPS, lower_inverse, outer
 from vgmm_numpyro.threads import in_threads
 from vgmm_numpyro.values import read_only
@@ -41,7 +42,7 @@ class Gaussian:
     @staticmethod
     def estimate(x: Any, *, sample_weight: Any = None) -> Gaussian:
         """The maximum-likelihood estimate, whose covariance divides by N."""
-        table = weighted(_complete(as_table(x)), sample_weight)[0]
+        table = _complete(weighted(as_table(x), sample_weight)[0])
         n_rows, columns = table.values.shape
         require_room(1, n_rows, columns, 0)
         weights = np.broadcast_to(1.0 if table.weights is None else table.weights, n_rows)

@@ -12,6 +12,7 @@ from vgmm_numpyro.families.covariance import Covariance
 from vgmm_numpyro.families.linalg import log_det
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.gaussian import Gaussian
+from vgmm_numpyro.inference.rowwise import cells_by_row
 from vgmm_numpyro.threads import in_threads
 
 
@@ -52,10 +53,8 @@ class PlugIn:
         """ln p(x, k), less D ln(2 pi) / 2, (N, K)."""
         means = np.array([each.mean for each in self.gaussians])
         roots = np.array([each.precision_root for each in self.gaussians])
-        density, parts = (
-            Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots),
-            row_slices(len(x), means.size // 4 + 1),
-        )
+        density = Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots)
+        parts = row_slices(len(x), cells_by_row(means, gaps=False))
         return np.concatenate(
             list(in_threads(lambda part: density((x[part] - means[0]).T).T, parts))
         )

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.arguments import finite_array, whole_number
-from vgmm_numpyro.data.categories import Categories
+from vgmm_numpyro.data.categories import Categories, is_one_name
 from vgmm_numpyro.data.frames import like_input
-from vgmm_numpyro.data.table import Names, Table, as_table, column_labels, is_frame, row_slices
+from vgmm_numpyro.data.reading import as_table, is_frame
+from vgmm_numpyro.data.table import Names, Table, column_labels, row_slices
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.families.softmax import best, log_sum_exp, softmax
@@ -145,8 +146,7 @@ class Predictor(ABC):
             if groups is not None:
                 raise ValueError("groups was passed, but the fit was made without any")
             return table
-        each = np.iterable(groups) and not isinstance(groups, str)
-        each = each and not (isinstance(groups, tuple) and groups in self.groups)
+        each = not is_one_name(groups, self.groups)
         if (
             not each
             and groups not in self.groups

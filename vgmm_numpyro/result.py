@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from vgmm_numpyro import display, storage, streaming
 from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.arguments import whole_number
-from vgmm_numpyro.data.categories import Categories
+from vgmm_numpyro.data.categories import Categories, is_one_name
 from vgmm_numpyro.data.processes import is_spread
 from vgmm_numpyro.data.source import row_logits
 from vgmm_numpyro.families.softmax import best, softmax
@@ -48,9 +48,13 @@ class Fit(Fitted, Predictor):
     def responsibilities(self, x: Any, *, groups: Any = None, labels: Any = None) -> np.ndarray:
         """The variational r_nk, (N, K). Only the groups that were fitted have them."""
         table = self.matching_table(x)
-        groups = [groups] * table.n_rows if isinstance(groups, str) else groups
+        groups = (
+            [groups] * table.n_rows
+            if groups is not None and is_one_name(groups, self.groups)
+            else groups
+        )
         rows = AnnotatedRows.of(table, None, groups, labels)
-        table = rows.under(self.prior if rows.labels else replace(self.prior, classes=()))
+        table = rows.as_new_rows_of(self.prior)
         log_rho, blur = self.posterior.log_rho(), self.prior.blur
         return by_row(
             self.predictive,

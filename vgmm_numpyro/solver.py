@@ -11,14 +11,15 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
+from vgmm_numpyro.families.linalg import diagonal, log_det
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.ascent import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
     Ascent,
-    Progress,
+    TracePoint,
     ascend,
-    ascend_to_full_slots,
+    ascend_and_trim,
 )
 from vgmm_numpyro.inference.backend import hold_rows, is_small
 from vgmm_numpyro.inference.checkpoint import Checkpoint
@@ -45,6 +46,10 @@ from vgmm_numpyro.values import section
 
 METHODS = ("cavi", "svi", "natural")
 _FEWEST_ITERATIONS_FOR_MOVES = 20
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Solution(NamedTuple):
     fit: Fitted
     merit: float
     """A score that is comparable across the types of covariance."""
-    trace: list[Progress]
+    trace: list[TracePoint]
 
 
 def solve(table: Table, given: Prior, settings: Settings) -> Solution:
@@ -111,7 +116,7 @@ def _solved(table: Table, given: Prior, settings: Settings) -> Solution:
         if settings.method == "svi" or settings.batch_size:
             ascent = _annealed(problem, start.summary, settings)
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
-            climb = ascend if settings.slots else ascend_to_full_slots
+            climb = ascend if settings.slots else ascend_and_trim
             ascent = climb(problem, start.prior, start.summary, *settings.stopping)
         fit = _as_fitted(problem, prior, ascent, start.scores, past.offset if past else 0)
 
@@ -190,7 +195,13 @@ def _start(problem: Problem, settings: Settings) -> Start:
         return search_onward(problem, settings.slots, settings.past)
     if isinstance(init, Fitted):
         posterior = init.posterior if init.prior.groups == problem.prior.groups else init.ungrouped
-        return Start(prior, rows.sweep(rows.source.units.inward_belief(posterior).log_rho())[0], {})
+        log_rho = rows.source.units.inward_belief(posterior).log_rho()
+        if rows.source.diagonal and posterior.components.structure.correlated:
+            variances = diagonal(posterior.components.covariance) / rows.source.units.spread**2
+            root = variances[..., None] ** -0.5 * np.eye(variances.shape[1])
+            peak = log_rho.peak + (log_det(root) - log_det(log_rho.root)) / 2
+            log_rho = replace(log_rho, peak=peak, root=root)
+        return Start(prior, rows.sweep(log_rho)[0], {})
     if init is not None:
         summary = from_responsibilities(rows.source, init)
         return Start(problem.settled(prior, summary), summary, {})

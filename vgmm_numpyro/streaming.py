@@ -18,7 +18,7 @@ from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.past import Past
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary, active
-from vgmm_numpyro.solver import Settings, solve
+from vgmm_numpyro.solver import ConvergenceWarning, Settings, solve
 from vgmm_numpyro.values import take
 
 _FEWEST_ROWS = 20  # to show a rounding step, or a cluster
@@ -29,7 +29,7 @@ def updated(fit: Fitted, rows: AnnotatedRows) -> Fitted:
     if fit.groups and rows.groups:
         rows.groups.among(fit.groups, "groups", strict=False)  # Refuses "1" for 1.
         prior = replace(prior, groups=in_order(list({*fit.groups, *rows.groups.names})))
-    table = rows.under(prior if rows.labels else replace(prior, classes=()))
+    table = rows.as_new_rows_of(prior)
     require_room(fit.n_components, table.n_rows, fit.means.shape[1], table.n_groups)
     searching = "components" in fit.estimated
     if searching and fit.counts.sum() + table.count < _FEWEST_ROWS:
@@ -44,6 +44,9 @@ def updated(fit: Fitted, rows: AnnotatedRows) -> Fitted:
     slots = None if searching else fit.n_components
     settings = Settings(slots, None, seed=0, tol=fit.tol or None, dtype=fit.dtype, past=past)
     result = solve(table, given.unsized() if searching else given, settings).fit
+    if not result.converged:
+        message = f"the update did not converge in {result.n_iter} iterations"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     n_rows = fit.n_rows + table.n_rows
     return replace(result, n_rows=n_rows, columns=fit.columns, estimated=fit.estimated)
 

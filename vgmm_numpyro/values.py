@@ -50,6 +50,12 @@ def take(batch: T, index: Array) -> T:
     return map_arrays(lambda array: array[index], batch)
 
 
+def reordered(batch: T, order: Array) -> T:
+    """Give each member's components their own order, from the last axis of `order`."""
+    index = (*np.indices(order.shape, sparse=True)[:-1], order)
+    return map_arrays(lambda array: array[index], batch)
+
+
 def stack(values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.stack(arrays), *values)
 

@@ -11,7 +11,7 @@ from typing import Any
 import vgmm_numpyro as vg
 from vgmm_numpyro.archive import replacing
 from vgmm_numpyro.cli.inputs import reading, require_safe_outputs, rows_to_fit, tell
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.table import Table, column_labels
 from vgmm_numpyro.files.columns import Columns
 from vgmm_numpyro.files.formats import as_text
 from vgmm_numpyro.files.writing import write_rows
@@ -108,7 +108,8 @@ def _save_picture(figure: Any, path: Path) -> None:
 
 def _rows_for(model: vg.Fit, file: Columns, options: Namespace) -> Table:
     """The model's columns by name, or by position if either side has no names."""
-    by_name = model.columns and file.sheet.has_header and not options.columns
+    unnamed = list(model.columns or ()) == column_labels(None, model.means.shape[1])
+    by_name = model.columns and not unnamed and file.sheet.has_header and not options.columns
     wanted = list(map(str, model.columns)) if by_name and model.columns else options.columns
     table = file.measurements(wanted, [options.groups])
     names, needed = table.names or (), model.means.shape[1]

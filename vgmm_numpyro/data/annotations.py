@@ -74,7 +74,7 @@ class AnnotatedRows:
     def recorded_in(self, prior: Prior, vary: Any, components: Any) -> Prior:
         """The prior, told of these groups, classes and gaps."""
         vary = self._checked_vary(vary, prior)
-        used = [name for aspect in vary for name in GROUP_FIELDS[aspect]]
+        used = replace(prior, vary=vary).pooling_fields
         unused = [name for name in POOLING_FIELDS if name in prior.given() and name not in used]
         if unused and not (self.groups or prior.groups):
             raise ValueError(f"prior.{unused[0]} needs groups")
@@ -96,6 +96,10 @@ class AnnotatedRows:
         if self.labels:
             table = replace(table, slots=label_slots(self.labels, prior))
         return table
+
+    def as_new_rows_of(self, prior: Prior) -> Table:
+        """`under`, for rows that need have no labels."""
+        return self.under(prior if self.labels else replace(prior, classes=()))
 
     def _checked_vary(self, vary: Any, prior: Prior) -> tuple[str, ...]:
         if self.groups is None:
@@ -123,7 +127,9 @@ class AnnotatedRows:
             raise ValueError(f"labels holds {len(names):,} classes; the limit is {MAX_CLASSES:,}")
         if not isinstance(components, Mapping):
             recorded = tuple(name for name in prior.classes if name is not None)
-            return recorded if set(recorded) == set(names) else names
+            return (
+                tuple(sorted(recorded, key=names.index)) if set(recorded) == set(names) else names
+            )
         if strangers := [name for name in components if name not in names]:
             raise ValueError(f"components names {strangers[0]!r}, which is not among the labels")
         sizes = {n: whole_number(f"components[{n!r}]", components.get(n, 1), 1) for n in names}

@@ -11,6 +11,7 @@ import numpy as np
 
 from vgmm_numpyro.data.disk import is_on_disk, spooled
 from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table, row_slices
 
 MAX_COMPONENTS = 10_000
@@ -97,11 +98,13 @@ def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
         return table, slice(None)
     weights = checked_weights(sample_weight, len(table.values))
     kept = slice(None) if weights.all() else weights > 0
-    values = table.values
-    if is_on_disk(values) and not isinstance(kept, slice):
-        parts = (values[rows][kept[rows]] for rows in row_slices(*values.shape))
-        return replace(table, values=spooled(parts, values.shape[1]), weights=weights[kept]), kept
-    return replace(table, weights=weights).picked(kept), kept
+    if isinstance(kept, slice):
+        return replace(table, weights=weights), kept
+    parts = (table.values[rows][kept[rows]] for rows in row_slices(*table.values.shape))
+    values = (
+        spooled(parts, table.values.shape[1]) if is_on_disk(table.values) else table.values[kept]
+    )
+    return replace(as_table(values), names=table.names, weights=weights[kept]), kept
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

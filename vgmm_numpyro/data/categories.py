@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,20 +35,19 @@ class Categories:
                 f"{argument} needs one name for each of {n_rows} rows, "
                 f"but its shape is {cells.shape}"
             )
-        if cells.dtype.kind in "iubf":
+        if np.ma.is_masked(given):
+            cells = np.where(given.mask.ravel(), np.nan, cells.astype(object))
+        if cells.dtype.kind in "iubfmM":
             distinct, codes = np.unique(cells, return_inverse=True)
-            found = distinct.tolist()
+            found = list(map(_plain, distinct))
         else:
             places: dict[Hashable, int] = {}
-            # Nanoseconds would come out as integers.
-            finer = cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] == "ns"
-            names = cells.astype(f"{cells.dtype.kind}8[us]") if finer else cells
             try:
-                codes = np.array([places.setdefault(n, len(places)) for n in names.tolist()])
+                codes = np.array([places.setdefault(n, len(places)) for n in cells.tolist()])
             except TypeError as error:
                 raise TypeError(f"{argument} must hold names or numbers: {error}") from error
-            found = [name.item() if isinstance(name, np.generic) else name for name in places]
-        known = in_order([name for name in found if not _is_missing(name)])
+            found = list(map(_plain, places))
+        known = in_order(list({name for name in found if not _is_missing(name)}))
         return Categories(known, places_among(found, known)[codes])
 
     def picked(self, rows: Any) -> Categories:
@@ -59,8 +59,6 @@ class Categories:
 
     def across(self, table: Table) -> Categories:
         """With the names that the other processes saw."""
-        if not table.distributed:
-            return self
         names = in_order(list(set().union(*table.from_all(self.names))))
         return Categories(names, places_among([*self.names, None], names)[self.codes])
 
@@ -100,6 +98,24 @@ def in_order(names: list[Any]) -> Names:
         return tuple(sorted(names))
     except TypeError:  # Words among numbers.
         return tuple(sorted(names, key=lambda name: (type(name).__name__, str(name))))
+
+
+def _plain(name: Any) -> Any:
+    """As Python's own type. Every form of a date becomes its midnight, so that all are equal."""
+    if isinstance(name, np.datetime64 | np.timedelta64):
+        name = name.astype(f"{name.dtype.kind}8[us]")  # Nanoseconds would come out as integers.
+    if type(name) is datetime.date:
+        return datetime.datetime.combine(name, datetime.time())
+    return name.item() if isinstance(name, np.generic) else name
+
+
+def is_one_name(given: Any, names: Names) -> bool:
+    """Whether `given` stands for every row."""
+    return (
+        isinstance(given, str)
+        or not np.iterable(given)
+        or (isinstance(given, tuple) and given in names)
+    )
 
 
 def _is_missing(name: Any) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Names, is_frame
+from vgmm_numpyro.data.reading import is_frame
+from vgmm_numpyro.data.table import Names
 
 
 def like_input(x: Any, names: Names | None, values: np.ndarray, changed: Any = None) -> Any:

@@ -72,7 +72,7 @@ def failing_together(distributed: bool) -> Iterator[None]:
         yield
     except (ValueError, TypeError, OSError) as error:
         failure = error
-    for index, message in enumerate(gathered(failure and str(failure))):
+    for index, message in enumerate(gathered(failure and (str(failure) or repr(failure)))):
         if message:
             raise ValueError(f"process {index}: {message}") from failure
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.mixture.labels import unlabelled
 from vgmm_numpyro.threads import in_threads
 
 _ROWS_TO_SHOW_A_GROUP = 64
@@ -64,7 +65,7 @@ def sampled_by_class(table: Table, size: int, slots: int, rng: np.random.Generat
     """A sample in which each class, and the rows with no label, are about as common."""
 
     def classes(rows: Table) -> np.ndarray:
-        return np.where(rows.slots[:, 1] > slots, slots, rows.slots[:, 0])
+        return np.where(unlabelled(rows.slots), slots, rows.slots[:, 0])
 
     mass = np.sum(table.from_all(np.bincount(classes(table), table.weights, slots + 1)), axis=0)
     return sampled(table, size, rng, lambda rows: mass.max() / mass[classes(rows)])

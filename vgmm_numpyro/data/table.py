@@ -1,19 +1,15 @@
-"""Users' arrays and frames, checked."""
+"""Checked rows, with what comes with each."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from vgmm_numpyro.data.disk import parquet_batches, spooled
-from vgmm_numpyro.data.processes import gathered, own_rows, process_index
+from vgmm_numpyro.data.processes import gathered, process_index
 
 Names = tuple[Hashable, ...]
 
@@ -89,23 +85,6 @@ class Table:
         return f"column {self.names[index]!r}" if self.names else f"column {index}"
 
 
-def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> Table:
-    """Check `x`. Given a fit's `names` and `columns`, a frame's columns are picked by name."""
-    if isinstance(x, Table):
-        return x
-    if isinstance(x, str | os.PathLike):
-        table = _from_parquet(x, names)
-    else:
-        table = _from_frame(x, names) if is_frame(x) else _from_array(own_rows(x))
-    n_rows, n_columns = table.values.shape
-    if n_rows == 0 or n_columns == 0:
-        raise ValueError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
-    if columns is not None and n_columns != columns:
-        hint = "; pass a single row as [row]" if (n_rows, n_columns) == (columns, 1) else ""
-        raise ValueError(f"the model has {columns} columns, but x has {n_columns}{hint}")
-    return replace(table, has_gaps=_has_gaps(table))
-
-
 def column_labels(names: Names | None, columns: int) -> list[str]:
     """What to call the columns in output."""
     return [str(name) for name in names or (f"x{index}" for index in range(columns))]
@@ -115,100 +94,3 @@ def row_slices(n_rows: int, cells_per_row: int) -> Iterator[slice]:
     """Runs of rows that are short enough to keep temporaries in the cache."""
     size = max(_CELLS_AT_A_TIME // cells_per_row, 64)
     return (slice(start, start + size) for start in range(0, n_rows, size))
-
-
-def is_frame(x: Any) -> bool:
-    if isinstance(x, np.ndarray | list | tuple):
-        return False
-    from narwhals.dependencies import is_into_dataframe, is_into_series
-
-    return is_into_dataframe(x) or is_into_series(x)
-
-
-def _from_parquet(path: str | os.PathLike[str], names: Names | None) -> Table:
-    """Decoded once, into a temporary file that every pass can then map."""
-    if not os.fspath(path).lower().endswith((".parquet", ".pq")):
-        raise TypeError(f"x must be an array, a data frame or a Parquet file, not {str(path)!r}")
-    spelled = names and tuple(map(str, names))  # Parquet's names are all text.
-    batches = parquet_batches(path, spelled)
-    spelled = _from_frame(next(batches), spelled).names or ()
-    values = spooled((_from_frame(batch, spelled).values for batch in batches), len(spelled))
-    return Table(values, names or spelled)
-
-
-def _from_frame(x: Any, names: Names | None) -> Table:
-    import narwhals
-
-    frame = narwhals.from_native(x, eager_only=True, allow_series=True)
-    if isinstance(frame, narwhals.Series):
-        if not frame.name or (names and len(names) > 1):
-            return _from_array(frame.to_numpy())
-        frame = frame.to_frame()
-    names = names or tuple(frame.columns)
-    present = set(frame.columns)
-    if absent := [name for name in names if name not in present]:
-        raise ValueError(f"x lacks the fitted columns {absent}; its columns are {frame.columns}")
-    values = np.empty((len(frame), len(names)), order="F")
-    for index, name in enumerate(names):
-        column = frame.get_column(name)
-        cells = column.to_numpy()
-        if column.null_count() and cells.dtype.kind != "f":
-            cells = np.where(column.is_null().to_numpy(), np.nan, np.fromiter(cells, object))
-        values[:, index] = _numbers(cells, f"column {name!r}")
-    return Table(values, names)
-
-
-def _from_array(x: Any) -> Table:
-    try:
-        values = np.asarray(x)
-    except ValueError as error:
-        raise ValueError("the rows of x do not all have the same length") from error
-    if values.ndim == 0:
-        raise TypeError(f"x must be a dense array or a data frame, not {type(x).__name__}")
-    if values.ndim > 2:
-        raise ValueError(f"x has {values.ndim} axes; it needs two (rows, columns) or one")
-    if values.dtype.kind in "US":
-        values = np.asarray(x, dtype=object)  # One word turns a whole list into text.
-    if isinstance(x, np.ma.MaskedArray):
-        values = np.where(x.mask, np.nan, values)
-    if values.ndim == 1:
-        values = values[:, None]
-    if values.dtype.kind not in "fiub" and values.size:
-        values = np.column_stack([_numbers(c, f"column {j}") for j, c in enumerate(values.T)])
-    return Table(values, None)
-
-
-def _numbers(column: np.ndarray, where: str) -> np.ndarray:
-    if column.dtype.kind in "fiub":
-        return column
-    if column.dtype.kind not in "OUST":
-        raise TypeError(f"{where} of x holds {column.dtype} values, not real numbers")
-    cells = column.tolist()
-    others = [row for row, cell in enumerate(cells) if not isinstance(cell, Real | Decimal | None)]
-    if others:
-        # In a column read as text because of one typo, the typo is the cell to name.
-        row = next((row for row in others if not _spells_number(cells[row])), others[0])
-        kind = "text" if isinstance(cells[row], str | bytes) else type(cells[row]).__name__
-        raise TypeError(f"x must be numeric, but row {row}, {where} holds {kind}: {cells[row]!r}")
-    return column.astype(np.float64)
-
-
-def _spells_number(cell: Any) -> bool:
-    try:
-        float(cell)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _has_gaps(table: Table) -> bool:
-    """Refuses infinite values on the way."""
-    found = False
-    for rows in row_slices(*table.values.shape):
-        if not np.isfinite(part := table.values[rows]).all():
-            found = True
-            if np.isinf(part).any():
-                row, column = np.argwhere(np.isinf(part))[0] + (rows.start, 0)
-                where = table.column_name(column)
-                raise ValueError(f"x has an infinite value at row {row}, {where}")
-    return found

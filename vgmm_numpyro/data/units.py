@@ -65,6 +65,10 @@ class Units:
         z /= self.spread[:, None]
         return z
 
+    def unscaled(self, z: np.ndarray) -> np.ndarray:
+        """Scaled points, (..., D), in the user's units."""
+        return self.centre + self.spread * z
+
     def inward(self, part: Located) -> Located:
         mean, scale = (part.mean - self.centre) / self.spread, part.scale * outer(self.spread)
         return replace(part, mean=mean, scale=scale)
@@ -83,7 +87,7 @@ class Units:
         return summary.moved(lambda mean: (mean - self.centre) / self.spread, 1 / self.spread)
 
     def outward_summary(self, summary: Summary) -> Summary:
-        return summary.moved(lambda mean: self.centre + self.spread * mean, self.spread)
+        return summary.moved(self.unscaled, self.spread)
 
     def require_representable(self, table: Table, dtype: str) -> None:
         _require_representable(table, self.spread, _reach(table, self.centre), dtype)
@@ -102,7 +106,7 @@ class Units:
         return scaled
 
     def outward(self, part: GaussWishart) -> GaussWishart:
-        mean, scale = self.centre + part.mean * self.spread, part.scale / outer(self.spread)
+        mean, scale = self.unscaled(part.mean), part.scale / outer(self.spread)
         return replace(part, mean=mean, scale=scale)
 
 

@@ -20,7 +20,6 @@ from vgmm_numpyro.inference.linear_response import TooLarge
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import active
-from vgmm_numpyro.plots.style import axes
 from vgmm_numpyro.ppl.marginal import AUTO_STEPS, Run, run_auto_normal
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.solver import METHODS, Settings, solve
@@ -57,15 +56,9 @@ class Comparison:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the ELBO against time, compilation aside, and return the axes."""
-        ax = axes(ax)
-        for method, trace in self.traces.items():
-            label = f"{method} (a different bound)" if method == "auto_normal" else method
-            ax.plot(
-                *trace[trace[:, 0] > 0].T, "." + ("-" if method in METHODS else ":"), label=label
-            )
-        ax.set(xscale="log", xlabel="Seconds", ylabel="ELBO")
-        ax.legend()
-        return ax
+        from vgmm_numpyro.plots.summaries import traces  # Matplotlib is slow to import.
+
+        return traces(self.traces, ax)
 
     def __repr__(self) -> str:
         formats = {"elbo": "{:.3f}".format, "steps": "{:.0f}".format}
@@ -128,7 +121,10 @@ def compare(
             "run_s": trace[-1].seconds,
         }
 
-    fits = {method: replace(each, learned=default.learned) for method, each in fits.items()}
+    fits = {
+        method: replace(each, learned=default.learned, estimated=default.estimated)
+        for method, each in fits.items()
+    }
     warn_if_local(fits["cavi"], default)
     reference = scaled["cavi"]
     if "auto_normal" in methods:

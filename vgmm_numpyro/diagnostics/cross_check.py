@@ -18,7 +18,7 @@ import numpy as np
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
 from vgmm_numpyro.families.expansion import ACCURACY
-from vgmm_numpyro.families.linalg import diagonal
+from vgmm_numpyro.families.linalg import EPS, diagonal
 from vgmm_numpyro.inference.ascent import allowed_gain
 from vgmm_numpyro.inference.kernels import expansion_error
 from vgmm_numpyro.mixture.belief import Belief
@@ -32,7 +32,6 @@ _MOST_ROUNDING = 0.1
 _INCONCLUSIVE = (
     "nothing can be proved, as a huge outlier, offset or collinearity lets rounding move the bound"
 )
-_EPS = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -128,11 +127,11 @@ def _rounding(posterior: Belief, n_rows: float, elbo: float, dtype: str) -> floa
         cancelled += part.dof * (white * white).sum(-1).max(-1)
     magnitude = part.columns * cancelled.sum() + weights * np.log1p(weights) + abs(elbo)
     in_pass = min(expansion_error(posterior.log_rho(), dtype), ACCURACY[dtype])
-    return float(1e-8 + 64 * _EPS * magnitude + 4 * n_rows * in_pass)
+    return float(1e-8 + 64 * EPS * magnitude + 4 * n_rows * in_pass)
 
 
 def _storage_loss(posterior: Belief) -> float:
     """The KL that storing the means in the user's units can cost, as it does near 1e12."""
     part = posterior.components
-    white = (_EPS * np.abs(part.mean))[:, None, :] @ np.abs(part.precision_root)
+    white = (EPS * np.abs(part.mean))[:, None, :] @ np.abs(part.precision_root)
     return float(part.mean_precision @ (white * white).sum((-2, -1))) / 2

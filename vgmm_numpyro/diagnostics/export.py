@@ -39,7 +39,7 @@ def as_arviz(
         areas = outer(units.spread)
         sites = {
             "weights": draws.weights.mT if draws.weights_vary else draws.weights,
-            "mean": units.centre + units.spread * draws.mean,
+            "mean": units.unscaled(draws.mean),
             "covariance": draws.covariance * areas,
             "precision": draws.precision / areas,
         }

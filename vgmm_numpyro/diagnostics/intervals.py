@@ -36,5 +36,5 @@ def intervals(scaled: ScaledFit) -> Intervals:
     if draws.weights_vary:
         weights = np.average(weights, axis=-1, weights=summary.group_count.sum(0))
     ends = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-    means = units.centre + units.spread * np.quantile(draws.mean, ends, axis=0)
+    means = units.unscaled(np.quantile(draws.mean, ends, axis=0))
     return Intervals(np.quantile(weights, ends, axis=0), means, corrected)

@@ -13,7 +13,7 @@ from vgmm_numpyro.diagnostics.variational import variational_draws
 from vgmm_numpyro.extras import optional
 from vgmm_numpyro.ppl.marginal import Run, run_nuts
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.values import map_arrays
+from vgmm_numpyro.values import reordered
 
 
 def nuts(
@@ -46,6 +46,6 @@ def relabelled_chains(scaled: ScaledFit, draws: int, chains: int, rng: np.random
     if scaled.prior.exchangeable:
         # With its labels shuffled, each chain agrees with the others only if relabelling works.
         order = rng.permuted(np.indices(starts.mean.shape[:2])[1], axis=1)
-        starts = map_arrays(lambda array: array[np.arange(chains)[:, None], order], starts)
+        starts = reordered(starts, order)
     run = run_nuts(scaled.source, scaled.prior, starts, draws, int(rng.integers(2**31)))
     return run._replace(draws=run.draws.relabelled(scaled.summary))

@@ -11,6 +11,7 @@ from scipy.stats import genpareto
 from vgmm_numpyro.data.arguments import one_of, whole_number
 from vgmm_numpyro.diagnostics.export import as_arviz, exported_rows
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
+from vgmm_numpyro.extras import optional
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.learned_prior import scale_information
 from vgmm_numpyro.inference.linear_response import responding
@@ -47,6 +48,7 @@ def to_arviz(
         max_rows: The most rows to give a log likelihood and predictions. By default, as many as
             fit in 256 MiB.
     """
+    optional("arviz")  # Say so now, not after the work.
     one_of("uncertainty", uncertainty, UNCERTAINTIES)
     draws, rng = (
         whole_number("draws", draws, 1),

@@ -16,6 +16,7 @@ from vgmm_numpyro.estimators.validation import checked_rows, named_table
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.softmax import best
 from vgmm_numpyro.fitting import fit
+from vgmm_numpyro.mixture.summary import HALF_A_ROW
 from vgmm_numpyro.plug_in import PlugIn
 from vgmm_numpyro.result import Fit
 
@@ -84,7 +85,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         if predictive:
             self._rule = self.fit_ = mixture
         else:
-            used = shares.sum(0) >= 0.5
+            used = shares.sum(0) >= HALF_A_ROW
             self._owners, structure = owners[used], COVARIANCES[covariance]
             classes = [f"class {names[owner]!r}" for owner in self._owners]
             self._rule = PlugIn.estimate(table, weights, shares[:, used], structure, classes)

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from vgmm_numpyro.data.table import Table, as_table
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import Table
 
 
 def checked_rows(estimator: Any, x: Any, *y: Any, reset: bool) -> Any:

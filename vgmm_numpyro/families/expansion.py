@@ -28,10 +28,10 @@ def pair_indices(size: int, diagonal: bool = False) -> tuple[np.ndarray, np.ndar
     return first, second, place
 
 
-def pairs(rows: Float[Array, "D+1 N"], diagonal: bool = False) -> Float[Array, "P N"]:
+def pairs(rows: Float[Array, "... D+1 N"], diagonal: bool = False) -> Float[Array, "... P N"]:
     """Those entries of y y^T, for each y = [1, x]."""
-    first, second, _ = pair_indices(len(rows), diagonal)
-    return rows[first] * rows[second]
+    first, second, _ = pair_indices(rows.shape[-2], diagonal)
+    return rows[..., first, :] * rows[..., second, :]
 
 
 def form(

@@ -32,11 +32,11 @@ class GroupMeans:
         """What the rows say of mu_k and Lambda_k, with the groups' means integrated out."""
         own = count / (self.precision + count)
         worth = self.precision * own  # However large, a group counts as at most kappa rows.
-        total, gaps = worth.sum(-1), mean - whole.mean[..., None, :]
-        shift = (worth[..., None, :] @ gaps)[..., 0, :] / (total[..., None] + TINY)
-        explained = (gaps * (count * own)[..., None]).mT @ gaps + total[..., None, None] * outer(
-            shift
-        )
+        total, offsets = worth.sum(-1), mean - whole.mean[..., None, :]
+        shift = (worth[..., None, :] @ offsets)[..., 0, :] / (total[..., None] + TINY)
+        explained = (offsets * (count * own)[..., None]).mT @ offsets + total[
+            ..., None, None
+        ] * outer(shift)
         scatter = whole.scatter - explained + rounding_floor(explained)
         return Moments(whole.count, whole.mean + shift, scatter, total)
 

@@ -28,13 +28,19 @@ def log_det(root: Float[Array, "... D D"]) -> Float[Array, "..."]:
     return 2 * namespace(root).log(diagonal(root)).sum(-1)
 
 
+def with_ones(rows: Float[Array, "... D N"]) -> Float[Array, "... D+1 N"]:
+    """[1, x] for each row."""
+    xp = namespace(rows)
+    return xp.concatenate([xp.ones_like(rows[..., :1, :]), rows], axis=-2)
+
+
 def whitened(
     x: Float[Array, "D N"], centre: Float[Array, "... D"], root: Float[Array, "... D D"]
 ) -> Float[Array, "... D N"]:
     """root^T (x - centre), with all the roots and centres stacked into one product."""
     xp = namespace(x, root)
-    lifted = xp.concatenate([root.mT, -root.mT @ centre[..., None]], axis=-1)
-    return stacked_product(lifted, xp.concatenate([x, xp.ones_like(x[:1])]))
+    lifted = xp.concatenate([-root.mT @ centre[..., None], root.mT], axis=-1)
+    return stacked_product(lifted, with_ones(x))
 
 
 def squared_lengths(white: Float[Array, "... D N"]) -> Float[Array, "... N"]:

@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import gammaln
 
-from vgmm_numpyro.arrays import Array, namespace, special
+from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.linalg import (
     diagonal,
     log_det,
@@ -46,14 +47,14 @@ class StudentT:
         self, x: Float[Array, "D N"], group: Array = None, gaps: Array = None
     ) -> Float[Array, "K N"]:
         """The density of the cells that are there."""
-        xp, gammaln, dof = namespace(x, self.dof), special(self.dof).gammaln, self.dof[:, None]
+        dof = self.dof[:, None]
         white, law = self._shape.whitened(x, group, gaps)
         seen = len(x) if law is None else len(x) - (gaps >= 0).sum(-1)
         width = dof / self._sharpness(group)
         power = (dof + (1 if self.independent else seen)) / 2
         steps = gammaln((dof + np.arange(len(x) + 1)) / 2) - gammaln(dof / 2)
         peak = seen * steps[:, 1:2] if self.independent else steps[:, np.atleast_1d(seen)]
-        peak = peak + (log_det(self.root)[:, None] - seen * xp.log(width * np.pi)) / 2
+        peak = peak + (log_det(self.root)[:, None] - seen * np.log(width * np.pi)) / 2
         if law is not None:
             peak += law.log_volume - (len(x) - seen) * np.log(2 * np.pi) / 2
         squares = white * white if self.independent else squared_lengths(white)[:, None]

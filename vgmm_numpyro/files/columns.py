@@ -76,7 +76,9 @@ class Columns:
         try:
             if not isinstance(column, np.ndarray):
                 column = cells.numbers(column, self._decimal_marks)
-            if (bad := np.isinf(column) | (complete & np.isnan(column))).any():
+            bad = np.zeros(len(column), bool)
+            bad[self.kept] = (np.isinf(column) | (complete & np.isnan(column)))[self.kept]
+            if bad.any():
                 raise cells.BadCell(int(bad.argmax()), "a finite number is needed")
         except cells.BadCell as error:
             raise self._at(error.row, index, str(error)) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import re
 from itertools import islice
 from typing import Any
 
@@ -33,7 +34,7 @@ def _text(data: bytes, separator: str | None) -> Grid:
     )  # It fits anything.
     if match is None or "\0" in (text := str(match)):
         raise ValueError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
-    if text[:4].lower() == "sep=" and text[5:6] in "\r\n":  # Excel's way to name the separator
+    if re.match(r"(?i)sep=.[\r\n]", text):  # Excel's way to name the separator
         separator, text = text[4], text[5:]
     separator = separator or _separator(text)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -78,12 +79,14 @@ def _workbook(data: bytes, name: str | None) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = book.sheet_names
         if name is not None and name not in names:
             raise ValueError(f"no sheet is named {name!r}; the file has {names}")
         for title in [name] if name is not None else names:
-            rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             if sum(isinstance(cell, float | int) for row in rows for cell in row) > 1:
                 break
     except CalamineError as error:
@@ -116,6 +119,6 @@ def _parquet(data: bytes) -> Sheet:
 def as_text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else repr(cell).removesuffix(".0")
-    return (
-        cell.isoformat() if isinstance(cell, datetime.date) else "" if cell is None else str(cell)
-    )
+    if isinstance(cell, datetime.date):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return "" if cell is None else str(cell)

@@ -64,11 +64,8 @@ def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
             )
     if stop < len(rows):
         notes.append(f"left out the footnote from {word} {lines[stop]} on")
-    rows, first_line, lines = (
-        rows[start:stop],
-        lines[start if header is None else header],
-        lines[start:stop],
-    )
+    first_line = lines[start if header is None else header]
+    rows, lines = rows[start:stop], lines[start:stop]
     for row, line in zip(rows, lines, strict=True):
         if len(row) != len(names) and (
             header is None or any(row[len(names) :] + names[len(row) :])

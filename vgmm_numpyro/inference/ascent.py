@@ -24,7 +24,7 @@ _SLOWEST_PACE = 0.03
 _EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
-class Progress(NamedTuple):
+class TracePoint(NamedTuple):
     steps: int
     seconds: float
     elbo: float
@@ -33,7 +33,7 @@ class Progress(NamedTuple):
 @dataclass(frozen=True)
 class Ascent:
     state: State
-    trace: list[Progress]
+    trace: list[TracePoint]
     converged: bool
 
 
@@ -49,13 +49,13 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
         slowed, converged = bool(saved["slowed"]), bool(saved["converged"])
     else:
         state, slowed, converged = problem.step(prior, summary), False, False
-        trace = [Progress(1, time.perf_counter() - started, float(state.elbo))]
+        trace = [TracePoint(1, time.perf_counter() - started, float(state.elbo))]
     while len(trace) < max_iter and not converged:
         # Learning the prior can cost as much as the pass, and it soon has little left to do.
         count = len(trace) + 1
         due = slowed or count <= _EAGER_STEPS or count % _LEARN_EVERY == 0 or count == max_iter
         previous, state = state.score, (stride if tol else Problem.advanced)(problem, state, due)
-        trace.append(Progress(count, time.perf_counter() - started, float(state.elbo)))
+        trace.append(TracePoint(count, time.perf_counter() - started, float(state.elbo)))
         slowed = (tol > 0 or count == max_iter) and bool(state.score - previous < enough)
         # A small gain may be rounding, or a saddle that the next update starts to leave.
         settled = slowed and (due or not problem.learning.fields)
@@ -71,7 +71,7 @@ def ascend(problem: Problem, prior: Belief, summary: Summary, tol: float, max_it
     return Ascent(state, trace, bool(converged))
 
 
-def ascend_to_full_slots(
+def ascend_and_trim(
     problem: Problem, prior: Belief, summary: Summary, tol: float, max_iter: int
 ) -> Ascent:
     """`ascend`, and again without any component that emptied on the way."""
@@ -81,13 +81,11 @@ def ascend_to_full_slots(
         return ascent
     problem = replace(problem, checkpoint=problem.checkpoint.of("trimmed"))
     summary = take(state.summary, alive)
-    return ascend_to_full_slots(
-        problem, problem.settled(state.prior, summary), summary, tol, max_iter
-    )
+    return ascend_and_trim(problem, problem.settled(state.prior, summary), summary, tol, max_iter)
 
 
-def trace_from(saved: Arrays) -> list[Progress]:
-    return [Progress(int(steps), *rest) for steps, *rest in saved["trace"].tolist()]
+def trace_from(saved: Arrays) -> list[TracePoint]:
+    return [TracePoint(int(steps), *rest) for steps, *rest in saved["trace"].tolist()]
 
 
 def race(

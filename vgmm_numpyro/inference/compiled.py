@@ -16,6 +16,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.disk import is_on_disk
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.families.expansion import pair_indices
+from vgmm_numpyro.families.linalg import with_ones
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.inference.kernels import Block, Kernel, Sums
 from vgmm_numpyro.inference.layout import Shelf, packed, shelves
@@ -144,7 +145,7 @@ def _sum_blocks(
         real = (index * block_rows + jnp.arange(block_rows) < n_rows).astype(block.rows.dtype)
         block = replace(
             block,
-            rows=jnp.concatenate([jnp.ones_like(block.rows[:1]), block.rows]),
+            rows=with_ones(block.rows),
             weight=real if block.weight is None else block.weight,
         )
         sums, found = kernel(block, None if tilts is None else tilts[index].swapaxes(0, 1), moments)

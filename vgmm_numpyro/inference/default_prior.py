@@ -6,7 +6,7 @@ from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.inference.learned_pooling import Pooling
 from vgmm_numpyro.inference.learned_prior import MOST_MEAN_PRECISION, Learning
-from vgmm_numpyro.mixture.prior import GROUP_FIELDS, Prior
+from vgmm_numpyro.mixture.prior import Prior
 
 _ROWS_PER_COLUMN = 4  # With fewer, learned correlations would be mostly noise.
 _FIRST_POOLING = 10.0
@@ -26,7 +26,7 @@ def completed(prior: Prior, units: Units) -> Prior:
         resolution=units.step if prior.scale is None else np.zeros(columns),
     )
     alpha = default.concentration if prior.concentration is None else prior.concentration
-    pooling = {name: np.array(_FIRST_POOLING) for name in _pooling_fields(prior)}
+    pooling = {name: np.array(_FIRST_POOLING) for name in prior.pooling_fields}
     pooling |= {"group_base": alpha / alpha.sum()} if "weights" in prior.vary else {}
     return prior.changed(default.given() | pooling | prior.given())
 
@@ -38,14 +38,10 @@ def estimated(prior: Prior) -> set[str]:
 
 
 def left_to_learn(prior: Prior, count: float, columns: int) -> Learning:
-    fields = {"mean_precision", "dof", "scale", *_pooling_fields(prior)} - prior.given().keys()
+    fields = {"mean_precision", "dof", "scale", *prior.pooling_fields} - prior.given().keys()
     structure = COVARIANCES[prior.covariance]
     if structure.across_components:
         fields.discard("dof")  # It says how much the precisions differ, and tied ones do not.
     enough_rows = count >= _ROWS_PER_COLUMN * columns
     learned, alpha = frozenset(fields), prior.given().get("concentration", 1.0)
     return Learning(learned, structure.correlated and enough_rows, Pooling(learned, alpha))
-
-
-def _pooling_fields(prior: Prior) -> list[str]:
-    return [name for aspect in prior.vary for name in GROUP_FIELDS[aspect]]

@@ -13,14 +13,14 @@ import numpy as np
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.linalg import diagonal, outer
 from vgmm_numpyro.inference.problem import Problem, State
-from vgmm_numpyro.mixture.summary import Summary
+from vgmm_numpyro.mixture.summary import HALF_A_ROW, Summary
 from vgmm_numpyro.values import map_arrays
 
 _SHORTEST, _LONGEST, _TRIES = 2.0, 1000.0, 4
 
 
 def stride(problem: Problem, state: State, learn: bool = True) -> State:
-    """One step, or with gaps, two steps and then a leap if that scores higher."""
+    """One step. With gaps it always learns, and a leap and another step follow if they help."""
     if not problem.rows.source.table.has_gaps:
         return problem.advanced(state, learn)
     ahead = problem.advanced(state)
@@ -67,11 +67,11 @@ def _is_possible(summary: Summary, diagonal_only: bool) -> Array:
         gaps = summary.group_mean - summary.mean[..., None, :]
         within = within - (gaps * np.maximum(summary.group_count, 0)[..., None]).mT @ gaps
     variances = diagonal(within) if diagonal_only else np.linalg.eigvalsh(within)
-    return ((variances.min(-1) > 0) | (summary.count < 0.5)).all(-1)
+    return ((variances.min(-1) > 0) | (summary.count < HALF_A_ROW)).all(-1)
 
 
 def _without_negative_cells(summary: Summary) -> Summary:
-    alive = summary.count >= 0.5
+    alive = summary.count >= HALF_A_ROW
     summary = map_arrays(lambda array: array * _like(alive, array), summary)
     if summary.group_count is None:
         return summary

@@ -42,7 +42,7 @@ def responding(
 ) -> Belief:
     """`count` posteriors, each for a plausible summary. Empty components have nothing to vary."""
     stats = Statistics.of(source, posterior.log_rho(), summary)
-    white, size = stats.white, len(stats.owners)
+    white, size = stats.log_rho, len(stats.owners)
     if size > MOST_STATISTICS or size * np.size(summary.group_mean) > _MOST_NUDGED_CELLS:
         raise TooLarge(
             f"linear response is limited to {MOST_STATISTICS:,} statistics, or fewer among "

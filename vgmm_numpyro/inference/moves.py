@@ -23,7 +23,7 @@ from vgmm_numpyro.inference.past import RowsWithPast
 from vgmm_numpyro.inference.problem import State
 from vgmm_numpyro.inference.rowwise import cells_by_row
 from vgmm_numpyro.inference.summarising import summarise
-from vgmm_numpyro.mixture.summary import Summary, active
+from vgmm_numpyro.mixture.summary import HALF_A_ROW, Summary, active
 from vgmm_numpyro.values import concatenate, map_arrays, stack, take
 
 _NEIGHBOURS = 3
@@ -132,7 +132,7 @@ def births(state: State, rows: RowsWithPast) -> list[Move]:
     log_rho = state.posterior.log_rho()
     old, new = rows.placed(log_rho)[0], rows.new.sweep(log_rho)[0]
     promise = _worth(state, old) + _worth(state, new) - _worth(state, state.summary)
-    both = np.flatnonzero(np.minimum(old.count, new.count) >= 0.5).tolist()
+    both = np.flatnonzero(np.minimum(old.count, new.count) >= HALF_A_ROW).tolist()
     return _ranked(
         Move(frozenset([k]), stack([take(old, k), take(new, k)]), promise[k]) for k in both
     )
@@ -155,7 +155,7 @@ def importance(state: State, source: Source) -> Callable[[Table], np.ndarray]:
     def of_rows(rows: Table) -> np.ndarray:
         order = by_number_of_gaps(rows.values) if rows.has_gaps else None
         favours = np.empty(len(rows.values))
-        for part in row_slices(len(favours), cells_by_row(log_rho.centre, rows)):
+        for part in row_slices(len(favours), cells_by_row(log_rho.centre, rows.has_gaps)):
             index = part if order is None else order[part]
             favours[index] = of_few(rows.picked(index))
         return favours

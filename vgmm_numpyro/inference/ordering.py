@@ -9,7 +9,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.dirichlet import Dirichlet
 from vgmm_numpyro.mixture.belief import Weights, counts_for
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import map_arrays
+from vgmm_numpyro.values import reordered
 
 
 def best_order(summary: Summary, prior: Weights, harmless: bool) -> Int[Array, "*batch K"] | None:
@@ -32,8 +32,3 @@ def best_order(summary: Summary, prior: Weights, harmless: bool) -> Int[Array, "
         for each in (reordered(summary, order), summary)
     )
     return np.where((after >= before - 1e-12 * np.abs(before))[..., None], order, unmoved)
-
-
-def reordered(summary: Summary, order: Int[Array, "*batch K"]) -> Summary:
-    index = (*np.indices(order.shape, sparse=True)[:-1], order)
-    return map_arrays(lambda array: array[index], summary)

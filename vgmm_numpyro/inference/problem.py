@@ -13,13 +13,13 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.families.group_weights import GroupWeights
 from vgmm_numpyro.inference.checkpoint import Checkpoint
 from vgmm_numpyro.inference.learned_prior import Learning
-from vgmm_numpyro.inference.ordering import best_order, reordered
+from vgmm_numpyro.inference.ordering import best_order
 from vgmm_numpyro.inference.progress import Tick
 from vgmm_numpyro.inference.rows import Sweeping
 from vgmm_numpyro.mixture.belief import Belief, Weights
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import copies, restored, section, value
+from vgmm_numpyro.values import copies, reordered, restored, section, value
 
 _SETTLING_STEPS = 3
 
@@ -68,7 +68,10 @@ class Problem:
     _weights: dict[int, Weights] = field(default_factory=dict)
 
     def first_prior(self, size: int) -> Belief:
-        return self.prior.sized(size).belief()
+        prior = self.prior.sized(size)
+        if "group_base" in self.learning.fields:
+            prior = replace(prior, group_base=prior.group_base / prior.group_base.sum())
+        return prior.belief()
 
     def step(self, prior: Belief, summary: Summary) -> State:
         """Update, and pass over the rows."""

@@ -51,10 +51,8 @@ def _jobs(
     predictive: Predictive, table: Table, chosen: Array
 ) -> Iterator[tuple[Array, Predictive]]:
     """Places among the chosen rows, and the predictive for them."""
-    cells, rows = (
-        cells_by_row(predictive.parts.mean, table),
-        table if chosen is None else table.picked(chosen),
-    )
+    cells = cells_by_row(predictive.parts.mean, table.has_gaps)
+    rows = table if chosen is None else table.picked(chosen)
     if predictive.unseen is not None:  # Gaps have given each group a shape of its own.
         order = rows.group.argsort(kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(rows.group[order])) + 1):
@@ -68,6 +66,6 @@ def _jobs(
         yield from ((some, predictive) for some in row_slices(len(rows.values), cells))
 
 
-def cells_by_row(means: np.ndarray, table: Table) -> int:
+def cells_by_row(means: np.ndarray, gaps: bool) -> int:
     """For `row_slices`. Plain rows go in long slices, so that threads seldom need the GIL."""
-    return means.size if table.has_gaps else means.size // 4 + 1
+    return means.size if gaps else means.size // 4 + 1

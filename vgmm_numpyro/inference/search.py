@@ -29,6 +29,7 @@ from vgmm_numpyro.inference.problem import Problem, State
 from vgmm_numpyro.inference.rows import EagerRows
 from vgmm_numpyro.inference.starts import k_means_start, sample_size, views
 from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.mixture.labels import unlabelled
 from vgmm_numpyro.mixture.summary import Summary, active
 
 RACE_ITERATIONS = 40
@@ -121,16 +122,18 @@ class _Search:
 
     def from_labels(self, size: int, moving: bool) -> Start:
         """Race starts from the labelled rows against what the rows show without their labels."""
-        from vgmm_numpyro.inference import labelled  # SciPy's optimisers are slow to import.
+        from vgmm_numpyro.inference import label_starts  # SciPy's optimisers are slow to import.
 
         source, classes = self.problem.rows.source, self.problem.prior.classes
         taken = sum(name is not None for name in classes)
         restarts = self._rivals(size, fewest=1) if size > len(set(classes) - {None}) else 1
         some = source.of(sampled_by_class(source.table, sample_size(size, source), size, self.rng))
-        starts = [labelled.from_labels(some, size, taken, self.rng) for _ in range(restarts)]
-        if moving and np.any(some.table.slots[:, 1] > size):
+        starts = [label_starts.from_labels(some, size, taken, self.rng) for _ in range(restarts)]
+        if moving and unlabelled(some.table.slots).any():
             free = replace(self, problem=replace(self.problem, relabel=True))
-            starts.append(labelled.matched(some, *free.on_a_sample(source.unlabelled(), moving)))
+            starts.append(
+                label_starts.matched(some, *free.on_a_sample(source.unlabelled(), moving))
+            )
         if len(starts) == 1:
             return Start(
                 self.problem.settled(self.problem.first_prior(size), starts[0]), starts[0], {}

@@ -16,9 +16,10 @@ from jaxtyping import Float, Int
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
+from vgmm_numpyro.families import expansion
 from vgmm_numpyro.families.expansion import pair_indices
 from vgmm_numpyro.families.gaps import gaps_in
-from vgmm_numpyro.families.linalg import lower_inverse
+from vgmm_numpyro.families.linalg import lower_inverse, with_ones
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.inference.kernels import Expanded
@@ -31,8 +32,7 @@ _COMPLETIONS, _FEWEST_EACH, _MOST_EACH = 100_000, 3, 200
 
 @dataclass(frozen=True)
 class Statistics:
-    white: Quadratic
-    """ln rho."""
+    log_rho: Quadratic
     alive: Int[Array, " A"]
     cells: tuple[Int[Array, " C"], Int[Array, " C"]]
     """Their components and groups."""
@@ -65,7 +65,7 @@ class Statistics:
         draws = int(np.clip(_COMPLETIONS // n_rows, _FEWEST_EACH, _MOST_EACH))
         draws = draws if source.table.has_gaps else 1
         for index in row_slices(n_rows, max(size * draws // 8, 1)):
-            r, weight = softmax(source.logits(self.white, index)), source.part(index)[1]
+            r, weight = softmax(source.logits(self.log_rho, index)), source.part(index)[1]
             values = np.stack(list(self._of_rows(source, index, draws, rng))) * np.sqrt(weight)
             mean = values.mean(0)
             # A row is in one component at a time: r (1 - r) within each, and -r r' between them.
@@ -86,8 +86,8 @@ class Statistics:
             np.diag(steps[:, 0]), [self._moments_each * len(self.alive)], 1
         )
         lift = np.zeros((components, columns + 1, columns + 1))
-        lift[:, 0, 0], lift[:, 1:, 1:] = 1, lower_inverse(self.white.root)
-        lift[:, 0, 1:] = self.white.centre - summary.mean
+        lift[:, 0, 0], lift[:, 1:, 1:] = 1, lower_inverse(self.log_rho.root)
+        lift[:, 0, 1:] = self.log_rho.centre - summary.mean
         nudges = np.zeros((size, components, self._moments_each))
         nudges[:, self.alive] = of_moments.reshape(size, len(self.alive), -1)
         moments = lift.mT @ nudges[..., place] @ lift
@@ -102,7 +102,7 @@ class Statistics:
 
     def coefficients(self, beliefs: Belief) -> Float[Array, "S S"]:
         """For each of a batch, the coefficients of ln rho on the statistics."""
-        log_rho, white = beliefs.log_rho(), self.white
+        log_rho, white = beliefs.log_rho(), self.log_rho
         relative = replace(
             log_rho,
             centre=((log_rho.centre - white.centre)[..., None, :] @ white.root)[..., 0, :],
@@ -116,24 +116,22 @@ class Statistics:
 
     @property
     def _moments_each(self) -> int:
-        return len(pair_indices(self.white.centre.shape[-1] + 1)[0])
+        return len(pair_indices(self.log_rho.centre.shape[-1] + 1)[0])
 
     def _repeated(self, by_component: Array, by_cell: Array) -> Array:
-        lifted = self.white.centre.shape[-1] + 1
+        lifted = self.log_rho.centre.shape[-1] + 1
         return np.concatenate([by_component.repeat(self._moments_each), by_cell.repeat(lifted)])
 
     def _of_rows(
         self, source: Source, index: slice, draws: int, rng: np.random.Generator
     ) -> Iterator[Float[Array, "S N"]]:
         """Each row's statistics, were it in their component, for draws of its gaps."""
-        z, group, white = source.part(index)[0], source.table.picked(index).group, self.white
+        z, group, white = source.part(index)[0], source.table.picked(index).group, self.log_rho
         residuals, law = white.residuals(z, group, gaps_in(z))
         residuals += white.centres(group) - white.centre[..., None]
-        first, second, _ = pair_indices(len(z) + 1)
         for noise in [0] if law is None else law.noise(rng, len(z), draws):
-            y = white.root.mT @ (residuals + noise)
-            y = np.concatenate([np.ones_like(y[:, :1]), y], axis=1)
-            pairs = y[self.alive][:, first] * y[self.alive][:, second]
+            y = with_ones(white.root.mT @ (residuals + noise))
+            pairs = expansion.pairs(y[self.alive])
             cells = y[self.cells[0]] * (
                 self.cells[1][:, None, None] == (group if group is not None else 0)
             )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.inference.ascent import Ascent, Progress, allowed_gain, trace_from
+from vgmm_numpyro.inference.ascent import Ascent, TracePoint, allowed_gain, trace_from
 from vgmm_numpyro.inference.problem import Problem
 from vgmm_numpyro.inference.rows import EagerRows
 from vgmm_numpyro.mixture.belief import Belief
@@ -37,7 +37,7 @@ def anneal(problem: Problem, stepper: Stepper, tol: float, max_iter: int) -> Asc
     saved = checkpoint.saved
     carried |= section(saved, "carried")
     state = problem.assessed(prior, advance(0, 1.0))
-    trace, rate, converged = [Progress(0, 0.0, float(state.elbo))], 1.0, False
+    trace, rate, converged = [TracePoint(0, 0.0, float(state.elbo))], 1.0, False
     if saved:
         trace, rate, converged = trace_from(saved), float(saved["rate"]), bool(saved["converged"])
     while trace[-1].steps < max_iter and not (converged and tol > 0):
@@ -46,7 +46,7 @@ def anneal(problem: Problem, stepper: Stepper, tol: float, max_iter: int) -> Asc
         posterior = advance(steps, rate)
         seconds, last = time.perf_counter() - started, trace[-1]
         state = problem.assessed(prior, posterior)
-        trace.append(Progress(last.steps + steps, last.seconds + seconds, float(state.elbo)))
+        trace.append(TracePoint(last.steps + steps, last.seconds + seconds, float(state.elbo)))
         gain = trace[-1].elbo - last.elbo
         rate = min(max(rate * (_FASTER if gain > 0 else _SLOWER), _SLOWEST), 1.0)
         converged = abs(gain) < enough and state.remaining_gain < enough

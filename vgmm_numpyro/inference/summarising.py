@@ -12,7 +12,7 @@ from scipy.special import entr
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import row_slices
-from vgmm_numpyro.families.linalg import TINY
+from vgmm_numpyro.families.linalg import TINY, with_ones
 from vgmm_numpyro.inference.kernels import second_moments
 from vgmm_numpyro.inference.rows import add_by_group
 from vgmm_numpyro.mixture.summary import Summary
@@ -30,7 +30,7 @@ def from_responsibilities(source: Source, shares: Float[Array, "N K"]) -> Summar
         summary = summarise(z, weight, r)
         if table.group is not None:
             order = table.group[index].argsort()
-            y = _with_ones(np.where(np.isnan(z), summary.mean[..., None], z))
+            y = with_ones(np.where(np.isnan(z), summary.mean[..., None], z))
             add_by_group(
                 by_group, (y * (r * weight)[:, None]).mT[:, order], table.group[index][order]
             )
@@ -47,14 +47,10 @@ def summarise(z: Float[Array, "D N"], weight: Array, r: Float[Array, "K N"]) -> 
     shares, seen = r * weight, ~np.isnan(z)
     z, known = np.nan_to_num(z), shares @ seen.T
     origin = shares @ z.T / (known + TINY)
-    y = _with_ones((z - origin[..., None]) * seen)
+    y = with_ones((z - origin[..., None]) * seen)
     summary = Summary.from_moments(second_moments(y, shares), origin, entr(r) @ weight)
     if seen.all():
         return summary
     unseen, identity = shares @ ~seen.T, np.eye(len(z))
     variance = (summary.scatter.diagonal(0, 1, 2) + 1) / (known + 1)
     return replace(summary, scatter=summary.scatter + (unseen * variance)[..., None] * identity)
-
-
-def _with_ones(z: Float[Array, "K D N"]) -> Float[Array, "K D+1 N"]:
-    return np.concatenate([np.ones_like(z[:, :1]), z], axis=1)

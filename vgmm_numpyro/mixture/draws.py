@@ -13,7 +13,7 @@ from vgmm_numpyro.families.linalg import TINY, log_det, lower_inverse
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import map_arrays, value
+from vgmm_numpyro.values import reordered, value
 
 
 @value
@@ -72,5 +72,4 @@ class Draws:
             linear_sum_assignment(table, maximize=True)[1]
             for table in summary.agreement(self.log_joint())
         ]
-        index = np.arange(len(order))[:, None], np.array(order)
-        return map_arrays(lambda array: array[index], self)
+        return reordered(self, np.array(order))

@@ -70,6 +70,11 @@ class Prior:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
+    def pooling_fields(self) -> list[str]:
+        """The fields that `vary` calls for."""
+        return [name for aspect in self.vary for name in GROUP_FIELDS[aspect]]
+
+    @property
     def blur(self) -> Array:
         """The variance of a value that is uniform within its rounding step."""
         return self.resolution**2 / 12

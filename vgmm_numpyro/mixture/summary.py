@@ -14,6 +14,8 @@ from vgmm_numpyro.families.linalg import TINY, outer, rounding_floor
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.values import value
 
+HALF_A_ROW = 0.5  # A component with less is empty.
+
 
 @value
 class Summary:
@@ -105,7 +107,7 @@ class Summary:
 
 def active(count: Float[Array, " K"]) -> np.ndarray:
     """The components that hold at least half a row, or the largest if none does."""
-    return np.flatnonzero(count >= min(0.5, count.max()))
+    return np.flatnonzero(count >= min(HALF_A_ROW, count.max()))
 
 
 def _count_and_mean(sums: Float[Array, "... D+1"]) -> tuple[Array, Array]:

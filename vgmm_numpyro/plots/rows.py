@@ -90,9 +90,7 @@ def pairs(
         else:
             ax.set_axis_off()
         ax.xaxis.set_major_locator(MaxNLocator(3))
-        ax.yaxis.set_major_locator(
-            MaxNLocator(4 * (down > across)) if down > across else MaxNLocator(1)
-        )
+        ax.yaxis.set_major_locator(MaxNLocator(4))
         ax.tick_params(
             labelbottom=down == size - 1,
             labelleft=across == 0 < down,

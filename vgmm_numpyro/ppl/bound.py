@@ -20,7 +20,7 @@ from vgmm_numpyro.ppl.model import model
 from vgmm_numpyro.ppl.params import to_params
 from vgmm_numpyro.values import take
 
-Draws = dict[str, Array]
+Sites = dict[str, Array]
 
 
 def elbo_draws(
@@ -47,7 +47,7 @@ def elbo_draws(
 
 
 @jax.jit
-def _elbo(params: Draws, prior: Prior, rows: dict[str, Array]) -> Array:
+def _elbo(params: Sites, prior: Prior, rows: dict[str, Array]) -> Array:
     """Sample sites that `params` names take the given values, so the key is not used."""
     elbo = TraceEnum_ELBO(max_plate_nesting=1)
     return -elbo.loss(jax.random.key(0), params, model, guide, prior=prior, **rows)
@@ -56,7 +56,7 @@ def _elbo(params: Draws, prior: Prior, rows: dict[str, Array]) -> Array:
 # Optimising the gamma samplers takes seconds, and they run only a few times.
 @jax.jit(static_argnames="count", compiler_options={"xla_backend_optimization_level": 0})
 def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
-    def one(key: Array) -> tuple[Draws, Array, Array]:
+    def one(key: Array) -> tuple[Sites, Array, Array]:
         trace = handlers.trace(handlers.seed(_guide_sites, key)).get_trace(posterior)
         draw = {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
         log_q = log_density(_guide_sites, (posterior,), {}, draw)[0]

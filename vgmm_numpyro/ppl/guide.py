@@ -19,12 +19,12 @@ def guide(
 ) -> None:
     """The guide for `model`. Run it with `TraceEnum_ELBO(max_plate_nesting=1)`."""
     prior = model_prior(x, prior, groups, labels)
-    start = _Start(prior, _at_some_rows(row_array(x), prior))
+    start = _Unfitted(prior, _at_some_rows(row_array(x), prior))
     log_weights, parts = guide_weights(start, groups), guide_components(start, groups)
     guide_assignments(x, log_weights, parts, prior, sample_weight, labels)
 
 
-class _Start(NamedTuple):
+class _Unfitted(NamedTuple):
     prior: Prior
     posterior: Belief
 

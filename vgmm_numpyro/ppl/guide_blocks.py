@@ -27,7 +27,7 @@ from vgmm_numpyro.ppl.pathwise import Pathwise, PathwisePrecision
 from vgmm_numpyro.ppl.variants import precision_law, repeated
 
 
-class Start(Protocol):
+class Fitlike(Protocol):
     """A `Fit`, as far as the guide needs one."""
 
     @property
@@ -53,7 +53,7 @@ class Expected(NamedTuple):
         )
 
 
-def guide_weights(fit: Start, groups: Any = None) -> Array:
+def guide_weights(fit: Fitlike, groups: Any = None) -> Array:
     """The guide for `weights`. It returns E[ln pi], in the shape that `weights` returns."""
     q = params.weights_from(
         params.declared(params.of_weights(fit.posterior.weights)), fit.posterior.weights
@@ -63,7 +63,7 @@ def guide_weights(fit: Start, groups: Any = None) -> Array:
     return q.expected_log[group_numbers(groups, fit.prior)] if by_row else q.expected_log
 
 
-def guide_components(fit: Start, groups: Any = None) -> Expected:
+def guide_components(fit: Fitlike, groups: Any = None) -> Expected:
     """The guide for `components`. Pass what it returns to `guide_assignments`."""
     frame = prior_arrays(fit.prior).components()
     values = params.declared(params.of_components(fit.posterior, fit.prior.components()), frame)

@@ -11,10 +11,10 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.annotations import checked_groups, label_slots, require_annotations
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.prior_checks import checked_prior, in_full_shapes
+from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.data.table import as_table
-from vgmm_numpyro.mixture.labels import ANY_SLOT, allowed, slot_ranges
-from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, GROUP_FIELDS, Prior
+from vgmm_numpyro.mixture.labels import allowed, slot_ranges, unlabelled
+from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
 
 _NEVER = -1e30  # Enumeration multiplies a log probability by its probability, and -inf * 0 is NaN.
 
@@ -42,7 +42,7 @@ def model_prior(x: Any, prior: Prior, groups: Any, labels: Any) -> Prior:
 def prior_arrays(prior: Prior, columns: int | None = None) -> Prior:
     whole = isinstance(prior, Prior) and prior.given().keys() >= {
         *COMPONENT_FIELDS,
-        *(name for aspect in prior.vary for name in GROUP_FIELDS[aspect]),
+        *prior.pooling_fields,
     }
     if not whole:
         raise ValueError("the model and guide need a vg.Prior with every field; fit.prior is one")
@@ -94,7 +94,7 @@ def row_arguments(source: Source, index: slice = slice(None)) -> dict[str, Array
     """The model's keywords for some scaled rows."""
     table = source.table.picked(index)
     slots = table.slots
-    labels = None if slots is None else np.where(slots[:, 1] < ANY_SLOT[1], slots[:, 0], np.nan)
+    labels = None if slots is None else np.where(unlabelled(slots), np.nan, slots[:, 0])
     x = source.part(index)[0].T
     return {"x": x, "sample_weight": table.weights, "groups": table.group, "labels": labels}
 

@@ -35,7 +35,10 @@ class Run(NamedTuple):
 
 
 def run_nuts(source: Source, prior: Prior, starts: Draws, draws: int, seed: int) -> Run:
-    """One chain from each start. The draws come chain after chain."""
+    """One chain from each start. The draws come chain after chain.
+
+    NumPyro's `MCMC` would do this, but cannot time its compilation apart from its run.
+    """
     arguments = _arguments(source, prior)
 
     def chain(start: Draws, key: Array) -> tuple[Draws, dict[str, Array]]:

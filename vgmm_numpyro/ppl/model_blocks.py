@@ -1,4 +1,4 @@
-"""The pieces of the model. They use none of our formulas, so the cross-check is independent."""
+"""The pieces of the model. They use none of our densities, which the cross-check tests."""
 
 from typing import Any, NamedTuple
 

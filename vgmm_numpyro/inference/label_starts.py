@@ -11,7 +11,7 @@ from vgmm_numpyro.families.softmax import softmax
 from vgmm_numpyro.inference.k_means import k_means
 from vgmm_numpyro.inference.summarising import from_responsibilities
 from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.labels import allowed
+from vgmm_numpyro.mixture.labels import allowed, unlabelled
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import take
 
@@ -19,7 +19,7 @@ from vgmm_numpyro.values import take
 def from_labels(source: Source, size: int, taken: int, rng: np.random.Generator) -> Summary:
     """Each class's rows, shared among its slots. The others start only the slots past `taken`."""
     slots = source.table.slots
-    firsts = np.where(slots[:, 1] > size, taken, slots[:, 0])
+    firsts = np.where(unlabelled(slots), taken, slots[:, 0])
     chosen = np.full(len(slots), -1)
     for first in np.unique(firsts[firsts < size]):
         rows = np.flatnonzero(firsts == first)
@@ -31,7 +31,7 @@ def from_labels(source: Source, size: int, taken: int, rng: np.random.Generator)
 def matched(source: Source, prior: Belief, summary: Summary) -> Summary:
     """A summary that was found without the labels, in the order that best agrees with them."""
     table, size = source.table, len(summary.count)
-    log_rho, known = prior.updated(summary).log_rho(), np.flatnonzero(table.slots[:, 1] <= size)
+    log_rho, known = prior.updated(summary).log_rho(), np.flatnonzero(~unlabelled(table.slots))
     agreement = np.zeros((size, size))
     for part in row_slices(len(known), summary.mean.size):
         shares = softmax(source.unlabelled().logits(log_rho, known[part]))
