@@ -57,7 +57,7 @@ def penguins():
 def crabs(folder):
     table = pd.read_csv(folder / "crabs.csv")
     x, classes, scores = table.drop(columns="label"), table["label"], []
-    for seed in range(20):
+    for seed in range(100):
         known = table.groupby("label").sample(5, random_state=seed).index
         others = ~table.index.isin(known)
         fits = vg.fit(x, labels=classes.mask(others)), vg.fit(x.loc[known], labels=classes[known])
@@ -66,7 +66,7 @@ def crabs(folder):
     print(
         "Crabs, accuracy (with unlabelled rows, without):",
         np.mean(scores, axis=0).round(3),
-        f"{wins} wins of 20",
+        f"{wins} wins of 100",
     )
 
 

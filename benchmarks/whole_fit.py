@@ -26,11 +26,9 @@ INTERFACES = {
 SWEEP = """from sklearn.mixture import GaussianMixture as G
 types = ("full", "tied", "diag", "spherical")
 min(G(k, covariance_type=t).fit(x).bic(x) for k in range(1, 10) for t in types)"""
-BAYESIAN = """from sklearn.mixture import BayesianGaussianMixture as B
-B(n_components=24, random_state=0).fit(x)"""
 
 
-def cold(x):
+def cold(x, peer_seconds):
     heading("A fresh process", "Interface", "Ours, s", "Peer, s", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(
@@ -43,7 +41,7 @@ def cold(x):
         )
         jobs = [
             ("Old Faithful, beside the sweep", FAITHFUL, best(fresh, "-c", READ + SWEEP, FAITHFUL)),
-            ("300,000 x 10, beside 24 slots", large, timed(fresh, "-c", READ + BAYESIAN, large)[0]),
+            ("300,000 x 10, beside 24 slots, warm", large, peer_seconds),
         ]
         for job, path, theirs in jobs:
             for name, command in INTERFACES.items():
@@ -61,6 +59,7 @@ def accuracy(x, labels):
     ):
         seconds, model = timed(fit, x)
         row(name, f"{seconds:.2f}", f"{adjusted_rand_score(labels, model.predict(x)):.4f}")
+    return seconds
 
 
 def warm():
@@ -83,6 +82,5 @@ def warm():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
     x, labels = clusters(300_000, 10, 12, apart=2)
-    accuracy(x, labels)
-    cold(x)
+    cold(x, accuracy(x, labels))
     warm()

@@ -112,7 +112,9 @@ def test_predict_adds_to_the_rows(source, output, tmp_path, capsys):
     expected = table.assign(
         cluster=fit.clusters(table, groups=table["site"]),
         probability=fit.predict_proba(table, groups=table["site"]).max(1),
-        log_density=fit.log_prob(table, groups=table["site"]),
+        log_density=np.where(
+            table["body_mass_g"].isna(), np.nan, fit.log_prob(table, groups=table["site"])
+        ),
     )
     pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
@@ -187,3 +189,15 @@ def test_a_model_without_names_goes_by_position(tmp_path, capsys):
     np.savetxt(tmp_path / "x.txt", RAW_FAITHFUL)
     printed(capsys, "fit", tmp_path / "x.txt", "--save", tmp_path / "m")
     assert len(printed(capsys, "predict", tmp_path / "m", FAITHFUL_CSV).splitlines()) == 273
+
+
+def test_predict_leaves_other_columns_as_they_were(tmp_path, capsys):
+    printed(capsys, "fit", FAITHFUL_CSV, "--save", tmp_path / "m")
+    data = saved(tmp_path, "v,waiting,eruptions\n1E5,79,3.6\n1.10,54,1.8\nNone,74,3.3\n")
+    output = printed(capsys, "predict", tmp_path / "m", data, "--columns=waiting,eruptions")
+    rows = list(csv.DictReader(io.StringIO(output)))
+    assert [(row["v"], row["cluster"]) for row in rows] == [
+        ("1E5", "0"),
+        ("1.10", "1"),
+        ("None", "0"),
+    ]

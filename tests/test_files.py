@@ -15,9 +15,9 @@ CLEAN = "a,b\n1.5,20\n-3.25,40\n5,60\n7,80\n"
 VALUES = [[1.5, 20], [-3.25, 40], [5, 60], [7, 80]]
 
 
-def read(data, header=None, sheet=None):
+def read(data, header=None, sheet=None, decimal=None):
     columns = Columns(
-        read_sheet(data if isinstance(data, bytes) else data.encode(), header, sheet, None)
+        read_sheet(data if isinstance(data, bytes) else data.encode(), header, sheet, None), decimal
     )
     return columns.measurements(None, []), columns.notes
 
@@ -37,6 +37,13 @@ def read(data, header=None, sheet=None):
         (CLEAN.replace("0\n", "0,3 Jan 2020 10 h\n").replace("b", "b,day"), "holds text"),
         ("\ufeff" + CLEAN, ""),
         (CLEAN.encode("utf-16"), ""),
+        (CLEAN + "Total,200\nMean,50\n", "totals or footnote from line 6"),
+        (CLEAN + "\n10.25,200\n", "line 7, the sum of the others"),
+        (CLEAN.replace("b\n", "b\nminutes,minutes\n"), "and 3 on"),
+        (CLEAN.replace("b\n", "b\nlangleys,degrees F\n"), "and 3 on"),
+        ("PatientID,a,b\n7,1.5,20\n7,-3.25,40\n90,5,60\n31,7,80\n", "numbers the rows"),
+        ("n,a,b\n101,1.5,20\n102,-3.25,40\n103,5,60\n104,7,80\n", "numbers the rows"),
+        (CLEAN.replace("0\n", '0,"seen\nat 10, 11, and 12"\n').replace("b", "b,c"), "holds text"),
         ("sep=:\n" + CLEAN.replace(",", ":"), ""),
         (CLEAN + "NA,#N/A\n", ""),
         (CLEAN + "\nSource: a survey\n", "footnote from line 7"),
@@ -89,6 +96,7 @@ def test_header_can_be_declared():
         ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "line 2 .* quote"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
         (b"PK\x03\x04 cut", "workbook"),
+        ("sep=", "no rows of numbers"),
         (b"PAR1 cut", "Parquet"),
         (CLEAN.replace("40", "4_0"), "'4_0' is not a finite number"),
         ("1,5 20\n3,2 40\n5,1 60\n", "several numbers; pass --separator"),
@@ -147,6 +155,8 @@ def test_sheets():
         pd.DataFrame({"Read me": ["first"]}).to_excel(book, sheet_name="About", index=False)
         for name in ("one", "two"):
             pd.DataFrame({name: [1.5, 2.5]}).to_excel(book, sheet_name=name, index=False)
+        pd.DataFrame({"many": range(9)}).to_excel(book, sheet_name="Lookup")
+        book.sheets["Lookup"].sheet_state = "hidden"
     table, notes = read(file.getvalue())
     assert (table.names, notes) == (("one",), ["read the sheet 'one'; --sheet picks another"])
     assert read(file.getvalue(), sheet="two")[0].names == ("two",)
@@ -166,3 +176,24 @@ def test_thousands_that_cannot_be_decimals(text):
     assert_array_equal(
         read(f"a{separator}b\n{text}\n7{separator}980\n")[0].values, [[0.5, 3750], [7, 980]]
     )
+
+
+def test_a_calculation_at_the_side_is_left_out():
+    table, notes = read("a,b,,,\n3.6,79,,mean,3.49\n1.8,54,,sd,1.14\n" + "2.5,60,,,\n" * 40)
+    assert (table.names, len(table.values)) == (("a", "b"), 42)
+    assert "left out 'x4': it has no name and few values" in notes
+
+
+def test_a_declared_decimal_mark_settles_doubt():
+    assert_array_equal(read("a;b\n3,600;1.079\n", decimal=",")[0].values, [[3.6, 1079]])
+    assert_array_equal(read("a;b\n3,600;1.079\n", decimal=".")[0].values, [[3600, 1.079]])
+    assert "took the points in 'b' as decimal" in read("a;b\n181;3.750\n")[1][0]
+
+
+def test_an_index_and_merged_cells_can_name_groups():
+    table = pd.DataFrame({"month": [5, 5, 6, 6], "day": list("abcd"), "x": [1.5, 2.5, 0.5, 9]})
+    table = table.set_index(["month", "day"])
+    for data in (written(table.to_parquet), written(table.to_excel)):
+        columns = Columns(read_sheet(data, None, None, None))
+        assert columns.categories("month", unknown_allowed=False) == ["5", "5", "6", "6"]
+    assert read(written(table.to_parquet))[0].names == ("x",)

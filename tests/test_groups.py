@@ -224,7 +224,7 @@ def test_each_given_field_of_pooling_is_the_one_used(named, field, components):
 
 
 def test_every_form_of_a_date_is_one_name(named):
-    x, days = named[0], np.datetime64("2020-01-01") + np.arange(320) // 80
+    x, days = named[0], (18_000 + np.arange(320) // 80).astype("M8[D]")
     fit = vg.fit(x, 3, groups=days)
     for form in (list(days.astype("M8[ns]")), pd.Series(days), days.tolist()):
         assert_allclose(fit.log_prob(x, groups=form), fit.log_prob(x, groups=days))

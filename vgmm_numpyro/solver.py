@@ -46,6 +46,7 @@ from vgmm_numpyro.values import section
 
 METHODS = ("cavi", "svi", "natural")
 _FEWEST_ITERATIONS_FOR_MOVES = 20
+_COLLAPSED = 1e-100  # a variance, in scaled units
 
 
 class ConvergenceWarning(UserWarning):
@@ -118,6 +119,9 @@ def _solved(table: Table, given: Prior, settings: Settings) -> Solution:
         else:  # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
             climb = ascend if settings.slots else ascend_and_trim
             ascent = climb(problem, start.prior, start.summary, *settings.stopping)
+        typical = diagonal(ascent.state.prior.components.covariance)
+        if "scale" in learning.fields and typical.min() < _COLLAPSED:
+            raise np.linalg.LinAlgError("the components have shrunk onto ties")
         fit = _as_fitted(problem, prior, ascent, start.scores, past.offset if past else 0)
 
     state, found = ascent.state, estimated(given) | (set() if settings.slots else {"components"})

@@ -99,13 +99,24 @@ def _input(command: argparse.ArgumentParser) -> None:
         metavar="CHAR",
         help="between cells, or 'tab' (default: detect)",
     )
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first with numbers)")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, . or , (default: detect)",
+    )
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one with most numbers)")
 
 
 def _model(command: argparse.ArgumentParser) -> Any:
     group = command.add_argument_group("model")
     add = group.add_argument
-    add("--components", type=int, metavar="K", help="the number of components (default: find it)")
+    add(
+        "--components",
+        type=int,
+        metavar="K",
+        help="the number of components (default: find it, or one for each label)",
+    )
     add(
         "--covariance",
         choices=[*COVARIANCES, "auto"],

@@ -8,6 +8,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import vgmm_numpyro as vg
 from vgmm_numpyro.archive import replacing
 from vgmm_numpyro.cli.inputs import reading, require_safe_outputs, rows_to_fit, tell
@@ -70,7 +72,10 @@ def predict(options: Namespace) -> int:
         names = list(map(as_text, model.cluster_names))
         added["class"] = [names[cluster] for cluster in clusters]
     added["probability"] = chances.max(1)
-    added["log_density"] = model.log_prob(table, groups=groups)
+    has_values = ~np.isnan(table.values).all(1)
+    added["log_density"] = np.where(has_values, model.log_prob(table, groups=groups), np.nan)
+    if (np.diff(np.array(file.sheet.lines)[file.kept]) > 1).any():
+        tell("empty rows are dropped, so the output's rows may not line up with the file's")
     if taken := [name for name in added if name in file.names]:
         tell(f"the file already has {', '.join(map(repr, taken))}, so the new names are numbered")
     if options.output is None:
@@ -109,7 +114,8 @@ def _save_picture(figure: Any, path: Path) -> None:
 def _rows_for(model: vg.Fit, file: Columns, options: Namespace) -> Table:
     """The model's columns by name, or by position if either side has no names."""
     unnamed = list(model.columns or ()) == column_labels(None, model.means.shape[1])
-    by_name = model.columns and not unnamed and file.sheet.has_header and not options.columns
+    by_name = model.columns and not unnamed and file.sheet.has_header
+    by_name = by_name and set(options.columns or model.columns or ()) == set(model.columns or ())
     wanted = list(map(str, model.columns)) if by_name and model.columns else options.columns
     table = file.measurements(wanted, [options.groups])
     names, needed = table.names or (), model.means.shape[1]

@@ -25,7 +25,9 @@ def reading(options: Namespace) -> Iterator[Columns]:
     piped = options.file == "-"
     data = sys.stdin.buffer.read() if piped else Path(options.file).read_bytes()
     try:
-        columns = Columns(read_sheet(data, options.header, options.sheet, options.separator))
+        columns = Columns(
+            read_sheet(data, options.header, options.sheet, options.separator), options.decimal
+        )
         yield columns
     except ValueError as error:
         raise ValueError(f"{'standard input' if piped else options.file}: {error}") from error
@@ -41,7 +43,7 @@ def rows_to_fit(options: Namespace) -> tuple[Table, dict[str, Any]]:
             options.columns, [options.weights, options.groups, options.labels]
         )
         if options.weights is not None:
-            keywords["sample_weight"] = file.numbers(file.index(options.weights), complete=True)
+            keywords["sample_weight"] = file.numbers(file.index(options.weights), counts=True)
         if options.groups is not None:
             keywords["groups"] = file.categories(options.groups, unknown_allowed=False)
         if options.labels is not None:

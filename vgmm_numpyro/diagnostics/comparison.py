@@ -62,7 +62,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         formats = {"elbo": "{:.3f}".format, "steps": "{:.0f}".format}
-        text = self.table.to_string(formatters=formats, float_format="{:.3g}".format, na_rep="")
+        text = self.table.dropna(axis=1, how="all").to_string(
+            formatters=formats, float_format="{:.3g}".format, na_rep=""
+        )
         return text + f"\n{_NOTE}" * ("auto_normal" in self.table.index)
 
 

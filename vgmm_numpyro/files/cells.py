@@ -26,6 +26,11 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
+def may_be_thousands(cells: Sequence[str]) -> bool:
+    """Whether every value is like "3.750"."""
+    return all(_grouped(".", ",").fullmatch(cell.strip()) or is_missing(cell) for cell in cells)
+
+
 def count_numbers(cells: Sequence[str]) -> int:
     return sum(LOOKS_NUMERIC.fullmatch(cell.strip()) is not None for cell in cells)
 
@@ -40,14 +45,20 @@ def decimal_marks(cells: Sequence[str]) -> set[str]:
     return marks
 
 
-def numbers(cells: Sequence[str], marks: set[str]) -> np.ndarray:
+def numbers(cells: Sequence[str], marks: set[str], declared: bool) -> np.ndarray:
     """NaN where a value is missing. Any other cell that is not plainly a number is a `BadCell`.
 
-    `marks` holds the `decimal_marks` of the whole file.
+    `marks` holds the `decimal_marks` of the whole file, or the one that the user `declared`.
     """
     decimal_comma = marks == {","}
     # Spaces and apostrophes can only part thousands. A point does only beside a decimal comma.
-    thousands = "," if marks == {"."} else "." if decimal_comma and "," in "".join(cells) else ""
+    thousands = (
+        ","
+        if marks == {"."}
+        else "."
+        if decimal_comma and (declared or "," in "".join(cells))
+        else ""
+    )
     grouped = _grouped(f"{thousands}'\u2019 \xa0\u202f", "," if decimal_comma else ".")
     # Swapping the marks makes a point among decimal commas an error, not a wrong number.
     spelling = str.maketrans(",.\u2212_", ".,-?" if decimal_comma else ",.-?")
@@ -58,7 +69,10 @@ def numbers(cells: Sequence[str], marks: set[str]) -> np.ndarray:
             values[row] = float(match[0].replace(match["mark"], "").translate(spelling))
         elif not is_missing(cells[row]):
             raise _bad(cells, row)
-    if not decimal_comma and (suspect := _point_of_thousands(cells, values)) is not None:
+    if (
+        not (decimal_comma or declared)
+        and (suspect := _point_of_thousands(cells, values)) is not None
+    ):
         raise _bad(cells, suspect)
     return values
 
@@ -80,7 +94,7 @@ def _number(cell: str) -> float:
 def _bad(cells: Sequence[str], row: int) -> BadCell:
     cell, problem = cells[row].strip(), "is not a finite number"
     if LOOKS_NUMERIC.fullmatch(cell) and not np.isinf(_number(cell)):
-        problem = "is ambiguous; save the file with one decimal mark and no thousands separator"
+        problem = "is ambiguous; pass --decimal, or save the file with no thousands separator"
     return BadCell(row, f"{cell[:40]!r} {problem}")
 
 

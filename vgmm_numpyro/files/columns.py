@@ -16,14 +16,16 @@ from vgmm_numpyro.files.formats import as_text
 from vgmm_numpyro.files.layout import Sheet
 
 _CELLS_TO_JUDGE_BY = 1000
-_ROW_NUMBER_NAMES = {"", "#", "id", "index", "no", "no.", "row", "rownames", "unnamed: 0"}
+_ROW_NUMBER_NAMES = {"", "#", "index", "no", "no.", "row", "rownames", "unnamed: 0"}
+_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
 _SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.,]+([ \t;|]+[-+]?[\d.,]+)+")
 
 
 class Columns:
     """The rows that are not wholly empty."""
 
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, decimal: str | None = None) -> None:
+        self._decimal, self.used = decimal, set[int]()
         self.sheet, self.notes = sheet, list(sheet.notes)
         self.names = distinct([name or f"x{index}" for index, name in enumerate(sheet.header)])
         self.kept: Any = slice(None)
@@ -32,8 +34,8 @@ class Columns:
                 np.isnan(column)
                 if isinstance(column, np.ndarray)
                 else list(map(cells.is_missing, column))
-                for column, name in zip(sheet.columns, sheet.header, strict=True)
-                if name
+                for index, column in enumerate(sheet.columns)
+                if index not in sheet.indices
             )
             self.kept = ~np.all(list(gaps), axis=0)
 
@@ -67,19 +69,32 @@ class Columns:
         values = np.column_stack([self.numbers(j) for j in chosen])
         if not len(values):
             raise ValueError("the file has no rows of numbers")
+        self.used = set(chosen)
+        for column, name in ((self.sheet.columns[j], self.names[j]) for j in chosen):
+            if not (
+                isinstance(column, np.ndarray) or self._decimal_marks
+            ) and cells.may_be_thousands(column):
+                self.notes.append(f"took the points in {name!r} as decimal; see --decimal")
+        if _is_sum_of_the_rest(values):
+            rows = np.arange(len(self.sheet.lines))
+            line = self.sheet.lines[rows[self.kept][-1]]
+            self.notes.append(f"left out {self.sheet.line_word} {line}, the sum of the others")
+            self.kept, values = np.isin(rows, rows[self.kept][:-1]), values[:-1]
         if gaps := int(np.isnan(values).sum()):
             self.notes.append(f"{gaps:,} of {values.size:,} values are missing")
         return Table(values, tuple(self.names[j] for j in chosen), has_gaps=gaps > 0)
 
-    def numbers(self, index: int, complete: bool = False) -> np.ndarray:
+    def numbers(self, index: int, counts: bool = False) -> np.ndarray:
         column = self.sheet.columns[index]
         try:
             if not isinstance(column, np.ndarray):
-                column = cells.numbers(column, self._decimal_marks)
+                column = cells.numbers(column, self._decimal_marks, self._decimal is not None)
             bad = np.zeros(len(column), bool)
-            bad[self.kept] = (np.isinf(column) | (complete & np.isnan(column)))[self.kept]
+            bad[self.kept] = (np.isinf(column) | (counts & ~(column >= 0)))[self.kept]
             if bad.any():
-                raise cells.BadCell(int(bad.argmax()), "a finite number is needed")
+                raise cells.BadCell(
+                    int(bad.argmax()), "a finite number is needed" + ", 0 or more" * counts
+                )
         except cells.BadCell as error:
             raise self._at(error.row, index, str(error)) from None
         return column[self.kept]
@@ -103,6 +118,8 @@ class Columns:
             self.notes.append(
                 f"in {name!r}, took {', '.join(map(repr, sorted(unknown)))} as unknown"
             )
+        if unknown:
+            self.notes.append(f"{sum(each in unknown for each in found):,} rows have no label")
         spellings = Counter(each.lower() for each in set(found) - unknown)
         if alike := sorted(each for each in set(found) if spellings[each.lower()] > 1):
             self.notes.append(
@@ -112,6 +129,8 @@ class Columns:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
+        if self._decimal:
+            return {self._decimal}
         texts = (
             c for c in self.sheet.columns if not isinstance(c, np.ndarray) and _mostly_numbers(c)
         )
@@ -126,6 +145,11 @@ class Columns:
         typed = isinstance(column, np.ndarray)
         if np.isnan(column).all() if typed else all(map(cells.is_missing, column)):
             return "it is empty"
+        if index in self.sheet.indices:
+            return "it is the frame's index"
+        stray = self.sheet.has_header and not self.sheet.header[index] and not typed
+        if stray and 10 * sum(not cells.is_missing(cell) for cell in column) < len(column):
+            return "it has no name and few values"
         if not typed and not _mostly_numbers(column):
             if all(_SEVERAL_NUMBERS.fullmatch(cell) for cell in _some_filled(column)):
                 raise self._at(0, index, "it holds several numbers; pass --separator or --columns")
@@ -134,16 +158,28 @@ class Columns:
 
     def _numbers_rows(self, index: int) -> bool:
         """Whether it counts from 0 or 1, in any order and with few holes, or is named for that."""
-        column, name = self.sheet.columns[index], self.sheet.header[index].lower()
+        column, name = self.sheet.columns[index], self.sheet.header[index]
         if not isinstance(column, np.ndarray) and not all(c.strip().isdecimal() for c in column):
             return False
         values = np.array(column, dtype=np.float64)
-        if (values != values.round()).any() or len(np.unique(values)) < len(values):
+        if (values != values.round()).any():
             return False
-        named = self.sheet.has_header and name in _ROW_NUMBER_NAMES
-        return named or (
-            len(values) > 3 and 0 <= values.min() <= 1 and values.max() <= 1.1 * len(values)
+        if _AN_ID.search(name):
+            return True
+        named = self.sheet.has_header and name.lower() in _ROW_NUMBER_NAMES
+        from_one = 0 <= values.min() <= 1 and values.max() <= 1.1 * len(values)
+        in_turn = len(self.names) > 2 and (np.diff(values) == 1).all()
+        return len(np.unique(values)) == len(values) and bool(
+            named or (len(values) > 3 and (from_one or in_turn))
         )
+
+
+def _is_sum_of_the_rest(values: np.ndarray) -> bool:
+    """Whether the last row is a total, in every column where it has a value."""
+    known, rest = ~np.isnan(values[-1]), np.nan_to_num(values[:-1])
+    if len(rest) < 4 or not (np.abs(values[-1]) > 2 * np.abs(rest).max(0)).any():
+        return False
+    return bool(np.allclose(values[-1, known], rest.sum(0)[known], rtol=1e-3, atol=0))
 
 
 def _some_filled(column: Sequence[str]) -> list[str]:

@@ -37,29 +37,20 @@ def _text(data: bytes, separator: str | None) -> Grid:
     if re.match(r"(?i)sep=.[\r\n]", text):  # Excel's way to name the separator
         separator, text = text[4], text[5:]
     separator = separator or _separator(text)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
+    )
     rows, lines, line = [], [], 1
     try:
         for row in reader:
-            if reader.line_num > line and any(
-                _swallowed_rows(cell, row, separator) for cell in row
-            ):
-                raise csv.Error("a quote is never closed")
             rows.append(row)
             lines.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"line {line} is not valid CSV: {error}") from error
+        raise ValueError(
+            f"line {line} is not valid CSV ({error}); is a quote left open?"
+        ) from error
     return Grid(rows, lines, [], separator)
-
-
-def _swallowed_rows(cell: str, row: list[str], separator: str) -> bool:
-    """Whether a quoted cell holds what looks like whole further rows."""
-    later = cell.split("\n")[1:]
-    return any(
-        line.count(separator) >= max(len(row) - 1, 1) and any(map(str.isdigit, line))
-        for line in later
-    )
 
 
 def _separator(text: str) -> str:
@@ -76,23 +67,33 @@ def _separator(text: str) -> str:
 
 
 def _workbook(data: bytes, name: str | None) -> Grid:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = book.sheet_names
-        if name is not None and name not in names:
-            raise ValueError(f"no sheet is named {name!r}; the file has {names}")
-        for title in [name] if name is not None else names:
-            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
-            if sum(isinstance(cell, float | int) for row in rows for cell in row) > 1:
-                break
+        if name is not None and name not in book.sheet_names:
+            raise ValueError(f"no sheet is named {name!r}; the file has {book.sheet_names}")
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        merges = b"opendocument" not in data[:100]  # Calamine cannot see those of an .ods file.
+        sheets = {
+            title: _unmerged(book.get_sheet_by_name(title, load_merged_cells=merges), merges)
+            for title in ([name] if name is not None else shown or book.sheet_names)
+        }
     except CalamineError as error:
         raise ValueError(f"this cannot be read as a workbook: {error}") from error
-    notes = [f"read the sheet {title!r}; --sheet picks another"] * (len(names) > 1 and not name)
-    return Grid([list(map(as_text, row)) for row in rows], list(range(1, len(rows) + 1)), notes)
+    title = max(sheets, key=lambda t: sum(isinstance(c, float | int) for r in sheets[t] for c in r))
+    notes = [f"read the sheet {title!r}; --sheet picks another"] * (len(sheets) > 1)
+    rows = [list(map(as_text, row)) for row in sheets[title]]
+    return Grid(rows, list(range(1, len(rows) + 1)), notes)
+
+
+def _unmerged(sheet: Any, merges: bool) -> list[list[Any]]:
+    """A cell that is merged down several rows holds its value in each."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _parquet(data: bytes) -> Sheet:
@@ -110,10 +111,12 @@ def _parquet(data: bytes) -> Sheet:
             return column.cast(pyarrow.float64(), safe=False).to_numpy()
         return list(map(as_text, column.to_pylist()))
 
-    named = data_columns(table.schema)
-    header = [name if name in named else "" for name in table.column_names]
-    rows = range(1, len(table) + 1)
-    return Sheet(header, list(map(cells, table.columns)), rows, [], "row", table.columns)
+    header = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
+    indices = {
+        j for j, name in enumerate(table.column_names) if name not in data_columns(table.schema)
+    }
+    columns, rows = list(map(cells, table.columns)), range(1, len(table) + 1)
+    return Sheet(header, columns, rows, [], "row", table.columns, indices=frozenset(indices))
 
 
 def as_text(cell: Any) -> str:

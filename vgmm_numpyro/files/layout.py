@@ -11,7 +11,12 @@ from typing import Any
 from vgmm_numpyro.files.cells import count_numbers, is_missing
 
 _ROWS_TO_JUDGE_BY = 200
-_UNIT = re.compile(r"[^\d\s.,+-][^\d.,]{0,4}[23]?")
+_UNIT = re.compile(
+    r"\(.*\)|\[.*\]|.*[%/\xb0].*|[kcm\xb5]?[gm][23]?|[mk]?l|in|ft|lbs?|pp[mb]|mph|hz"
+    r"|deg(rees)?( [cf])?|s|secs?|seconds|mins?|minutes|hours|days|years",
+    re.IGNORECASE,
+)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|std|stdev):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Sheet:
     typed: list[Any] | None = None
     """A Parquet file's own columns."""
     has_header: bool = True
+    indices: frozenset[int] = frozenset()
+    """The columns that were a pandas index."""
 
 
 def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
@@ -63,7 +70,7 @@ def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
                 f"took {word} {lines[header]} as the header, and {lines[start]} on as data"
             )
     if stop < len(rows):
-        notes.append(f"left out the footnote from {word} {lines[stop]} on")
+        notes.append(f"left out the totals or footnote from {word} {lines[stop]} on")
     first_line = lines[start if header is None else header]
     rows, lines = rows[start:stop], lines[start:stop]
     for row, line in zip(rows, lines, strict=True):
@@ -95,7 +102,11 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
     if len(rows) > first + 1 and _is_a_run(rows[first]) and not _is_a_run(rows[first + 1]):
         return first, first + 1
     by_column = list(zip_longest(*top[first:], fillvalue=""))
-    numeric = [j for j, cells in enumerate(by_column) if 2 * count_numbers(cells) > _filled(cells)]
+    numeric = [
+        j
+        for j, cells in enumerate(by_column)
+        if count_numbers(cells) > max(_filled(cells) / 2, len(cells) / 10)
+    ]
 
     def cells_over_numbers(index: int) -> list[str]:
         return [rows[index][j].strip() for j in numeric if j < len(rows[index])]
@@ -106,7 +117,7 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
         return (
             len(names),
             -counts[index],
-            -sum(_is_a_unit(n) + n.endswith((")", "]")) for n in names),
+            -sum(bool(_UNIT.fullmatch(n)) for n in names),
         )
 
     header = max(reversed(range(first)), key=merit, default=None)
@@ -122,14 +133,12 @@ def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
     if sparse and len(numeric) > 1 and (len(rows[header]), len(by_column)) != (1, 2):
         return None, header + (_filled(own) > 0)  # A title, or a row with only a label.
     below = cells_over_numbers(header + 1)
-    units = _filled(below) > 0 and all(_is_a_unit(cell) or not cell for cell in below)
+    units = (
+        header + 1 < first
+        and _filled(below) > 0
+        and all(_UNIT.fullmatch(cell) or not re.search(r"\d", cell) for cell in below)
+    )
     return header, header + 1 + units
-
-
-def _is_a_unit(cell: str) -> bool:
-    """Such as "mm" or "(kg/m2)"."""
-    bracketed = cell[:1] + cell[-1:] in ("()", "[]")
-    return bracketed or (_UNIT.fullmatch(cell) is not None and not is_missing(cell))
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -137,14 +146,29 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _end_of_data(rows: list[list[str]], start: int) -> int:
-    """A footnote is some words in the first cell alone, below all the data."""
-    stop = len(rows)
-    while stop > start + 1 and _filled(last := rows[stop - 1]) == 1:
-        words = last[0].split()
-        if len(words) < 2 or count_numbers(words) == len(words) or len(rows[start]) == 1:
+    """Below the data there may be rows of totals, and footnotes of some words in one cell."""
+    stop, first = len(rows), rows[start]
+    leftmost = next(j for j, cell in enumerate(first) if not is_missing(cell))
+    while stop > start + 1:
+        last = {j: cell.strip() for j, cell in enumerate(rows[stop - 1]) if not is_missing(cell)}
+        # A word that the data use too is a label.
+        total = any(
+            _TOTAL.fullmatch(cell)
+            and not any(row[j : j + 1] == [rows[stop - 1][j]] for row in rows[start : stop - 1])
+            for j, cell in last.items()
+        )
+        words = next(iter(last.values())).split()
+        footnote = (
+            len(last) == 1 < len(words) and count_numbers(words) < len(words) and len(first) > 1
+        )
+        # Under a column of names, it may be a name whose values are all missing.
+        placed = (
+            len(rows[stop - 1]) < len(first)
+            or min(last) < leftmost
+            or count_numbers(first[min(last) :][:1])
+        )
+        if not (total or (footnote and placed and min(last) <= leftmost)):
             break
-        if len(last) == len(rows[start]) and not count_numbers(rows[start][:1]):
-            break  # It may be a name whose values are all missing.
         stop -= 1
     return stop
 

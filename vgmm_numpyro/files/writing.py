@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
-import re
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -14,9 +13,6 @@ import numpy as np
 from vgmm_numpyro.files.cells import LOOKS_NUMERIC
 from vgmm_numpyro.files.columns import Columns, distinct
 from vgmm_numpyro.files.formats import as_text
-
-# A leading zero, a plus sign or more digits than a float holds mark a code, not a quantity.
-_A_CODE = re.compile(r"\s*(0\d|\+|-?\d{16,}\s*$)")
 
 
 def write_rows(file: IO[bytes], source: Columns, added: Mapping[str, Any], parquet: bool) -> None:
@@ -34,7 +30,13 @@ def write_rows(file: IO[bytes], source: Columns, added: Mapping[str, Any], parqu
             pyarrow.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
             for column in own
         ]
-        pyarrow.parquet.write_table(pyarrow.table([*arrays, *added.values()], names=names), file)
+        pyarrow.parquet.write_table(
+            pyarrow.table(
+                [*arrays, *(pyarrow.array(a, from_pandas=True) for a in added.values())],
+                names=names,
+            ),
+            file,
+        )
         return
     own = [
         _tidied(source, j) if source.sheet.typed is None else source.text(j)
@@ -49,13 +51,15 @@ def write_rows(file: IO[bytes], source: Columns, added: Mapping[str, Any], parqu
 
 
 def _tidied(source: Columns, index: int) -> Any:
-    """Numbers, so that the output has one decimal mark and one way to be missing, or else text."""
+    """The model's columns as numbers. Another stays text, unless that is how its numbers print."""
     text = source.text(index)
-    if not any(map(_A_CODE.match, text)):
-        with contextlib.suppress(ValueError):
-            if not np.isnan(values := source.numbers(index)).all():
-                whole = (values == values.round()).all() and np.abs(values).max() < 2**53
-                return values.astype(np.int64) if whole else values
+    with contextlib.suppress(ValueError):
+        values = source.numbers(index)
+        if index in source.used or all(
+            as_text(v) == t.removesuffix(".0") for v, t in zip(values.tolist(), text, strict=True)
+        ):
+            whole = (values == values.round()).all() and np.abs(values).max() < 2**53
+            return values.astype(np.int64) if whole else values
     return text
 
 

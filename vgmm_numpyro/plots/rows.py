@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from vgmm_numpyro.result import Fit
 
 MOST_PAIRED = 5
 _DEVIATIONS = 2
+_CHARACTERS_BY_PANEL = 21
 _CIRCLE = np.stack([np.cos(turn := np.linspace(0, 2 * np.pi, 100)), np.sin(turn)])
 
 
@@ -82,6 +84,7 @@ def pairs(
         axes = style.pyplot_figure(*_square(size)).subplots(size, size, squeeze=False)
     if np.shape(axes) != (size, size):
         raise ValueError(f"{size} columns need {size} x {size} axes, not {np.shape(axes)}")
+    wrapped = textwrap.TextWrapper(_CHARACTERS_BY_PANEL, break_on_hyphens=False).fill
     for (down, across), ax in np.ndenumerate(axes):
         if down > across:
             scene.pair(ax, chosen[across], chosen[down])
@@ -97,7 +100,10 @@ def pairs(
             left=down > across,
             labelsize="small",
         )
-        ax.set(xlabel=ax.get_xlabel() * (down == size - 1), ylabel=ax.get_ylabel() * (across == 0))
+        ax.set(
+            xlabel=wrapped(ax.get_xlabel()) * (down == size - 1),
+            ylabel=wrapped(ax.get_ylabel()) * (across == 0),
+        )
     left_out = len(scene.names) - size
     note = f"{size} of the {len(scene.names)} columns. " * (left_out > 0) + scene.shown.caveats(
         chosen
