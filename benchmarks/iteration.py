@@ -23,6 +23,7 @@ def scikit_learn(x, components, covariance="full"):
 
 
 def gmmx(x, labels):
+    """At 128 columns on two cores, it needs JAX 0.12, or it hangs."""
     shares = np.eye(labels.max() + 1, dtype="f4")[labels][..., None, None]
     rows = jax.numpy.asarray(x, "float32")
     start = GaussianMixtureModelJax.from_responsibilities(rows[:, None, :, None], shares, 1e-6)

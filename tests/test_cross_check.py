@@ -1,5 +1,7 @@
 """The cross-check passes sound fits, and fails each way of being unsound."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -108,3 +110,13 @@ def test_large_data_is_checked_in_bounded_blocks(monkeypatch):
     assert check.passed, check
     assert check.numpyro == pytest.approx(fit.elbo, abs=1e-6)
     assert sum(sizes) == len(x) > max(sizes)
+
+
+def test_a_wide_fit_does_not_deadlock():
+    program = """
+import numpy as np, vgmm_numpyro as vg
+rng, labels = np.random.default_rng(0), np.arange(3000) % 6
+x = 4 * rng.normal(size=(6, 128))[labels] + rng.normal(size=(3000, 128))
+assert vg.cross_check(vg.fit(x, init=np.eye(6)[labels]), x)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=180)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import vgmm_numpyro as vg
+from vgmm_numpyro.families.gaps import Gaps
 
 TYPES = ["full", "tied", "diagonal", "spherical"]
 
@@ -161,3 +163,12 @@ def test_a_group_that_never_measured_a_column_is_unsure_of_it():
     filled, std = (each[group < 25, 1] for each in fit.impute(holed, groups=group, return_std=True))
     assert np.sqrt((((filled - x[group < 25, 1]) / std) ** 2).mean()) == pytest.approx(1, abs=0.25)
     assert_allclose(fit.log_prob(x, groups=group)[group == 3], fit.group(3).log_prob(x[group == 3]))
+
+
+def test_the_compiled_pass_over_gaps_makes_no_call_to_lapack():
+    """Two at once can deadlock JAX 0.10."""
+    columns = np.array([[0, 2], [1, -1]])
+    program = jax.jit(lambda precision: Gaps.of(columns, precision).covariance).lower(
+        np.eye(3)[None]
+    )
+    assert "custom_call" not in program.as_text()

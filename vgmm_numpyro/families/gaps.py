@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from vgmm_numpyro.arrays import Array, namespace
-from vgmm_numpyro.families.linalg import diagonal, log_det, lower_inverse, safe_cholesky
+from vgmm_numpyro.families.linalg import diagonal, inverse_and_log_det, safe_cholesky
 from vgmm_numpyro.values import value
 
 
@@ -47,11 +47,9 @@ class Gaps:
         both = live[:, :, None] & live[:, None, :]
         block = precision[..., columns[:, :, None], columns[:, None, :]]
         block = xp.where(both, block, xp.eye(columns.shape[-1], dtype=block.dtype))
-        root = safe_cholesky(block)
-        inverse_root = lower_inverse(root)
+        covariance, log_det = inverse_and_log_det(block)
         each = xp.where(live, math.log(2 * math.pi) + diagonal(block) * blur, 0)
-        covariance = inverse_root.mT @ inverse_root * both
-        return Gaps(columns, covariance, (each.sum(-1) - log_det(root)) / 2)
+        return Gaps(columns, covariance * both, (each.sum(-1) - log_det) / 2)
 
     @staticmethod
     def of_rows(columns: Array, precision: Array, blur: Float[Array, " D"] | None) -> Gaps:

@@ -84,15 +84,32 @@ def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
 @across_cores
 def safe_cholesky(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """A far outlier can leave a sum of outer products singular to rounding. This allows for it."""
-    xp, size = namespace(matrix), matrix.shape[-1]
-    slack = 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size, dtype=matrix.dtype)
-    return xp.linalg.cholesky(matrix * (1 + slack))
+    return namespace(matrix).linalg.cholesky(_with_slack(matrix))
 
 
 @across_cores
 def root_of_inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
     """The Cholesky factor of the inverse. Reversing the columns saves a second factorisation."""
     return lower_inverse(safe_cholesky(matrix[..., ::-1, ::-1])).mT[..., ::-1, ::-1].copy()
+
+
+def inverse_and_log_det(matrix: Float[Array, "... D D"]) -> tuple[Array, Float[Array, "..."]]:
+    """Of many small positive definite matrices, by sweeping out one pivot at a time.
+
+    JAX 0.10 can deadlock when two large batches go to LAPACK at once, so this uses none of it.
+    """
+    xp, size = namespace(matrix), matrix.shape[-1]
+    swept, logs = _with_slack(matrix), 0
+    for index, own in enumerate(np.eye(size, dtype=bool)):
+        pivot, line = swept[..., index, index], xp.where(own, -1, swept[..., index, :])
+        swept = xp.where(own | own[:, None], 0, swept) - outer(line) / pivot[..., None, None]
+        logs += xp.log(pivot)
+    return -swept, logs
+
+
+def _with_slack(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+    xp, size = namespace(matrix), matrix.shape[-1]
+    return matrix * (1 + 4 * size * xp.finfo(matrix.dtype).eps * xp.eye(size, dtype=matrix.dtype))
 
 
 def rounding_floor(term: Float[Array, "... D D"]) -> Float[Array, "... D D"]:

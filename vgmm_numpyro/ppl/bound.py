@@ -14,6 +14,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl import guide_blocks, model_blocks
+from vgmm_numpyro.ppl.compiling import IN_TURN
 from vgmm_numpyro.ppl.guide import guide
 from vgmm_numpyro.ppl.inputs import numbered
 from vgmm_numpyro.ppl.model import model
@@ -46,7 +47,7 @@ def elbo_draws(
     return elbos, log_ratios
 
 
-@jax.jit
+@jax.jit(compiler_options=IN_TURN)
 def _elbo(params: Sites, prior: Prior, rows: dict[str, Array]) -> Array:
     """Sample sites that `params` names take the given values, so the key is not used."""
     elbo = TraceEnum_ELBO(max_plate_nesting=1)
@@ -54,7 +55,7 @@ def _elbo(params: Sites, prior: Prior, rows: dict[str, Array]) -> Array:
 
 
 # Optimising the gamma samplers takes seconds, and they run only a few times.
-@jax.jit(static_argnames="count", compiler_options={"xla_backend_optimization_level": 0})
+@jax.jit(static_argnames="count", compiler_options=IN_TURN | {"xla_backend_optimization_level": 0})
 def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
     def one(key: Array) -> tuple[Sites, Array, Array]:
         trace = handlers.trace(handlers.seed(_guide_sites, key)).get_trace(posterior)

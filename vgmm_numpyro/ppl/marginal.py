@@ -19,6 +19,7 @@ from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl import model, model_blocks
+from vgmm_numpyro.ppl.compiling import IN_TURN
 from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.values import map_arrays, take
 
@@ -92,7 +93,7 @@ def run_auto_normal(source: Source, prior: Prior, start: Draws, draws: int, seed
 def _timed(function: Any, calls: list[tuple[Draws, Array]]) -> Run:
     with jax.enable_x64(True):
         started = time.perf_counter()
-        compiled = jax.jit(function).lower(*calls[0]).compile()
+        compiled = jax.jit(function, compiler_options=IN_TURN).lower(*calls[0]).compile()
         ready = time.perf_counter()
         draws, statistics = zip(*(jax.device_get(compiled(*call)) for call in calls), strict=True)
     joined = map_arrays(lambda *arrays: np.concatenate(arrays), *draws)

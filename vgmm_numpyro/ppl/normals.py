@@ -9,6 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.families.linalg import inverse_and_log_det
 
 # NumPyro's test for positive definiteness rejects sound matrices whose columns differ in unit.
 UNCHECKED: dict[str, Any] = {"validate_args": False}
@@ -54,9 +55,10 @@ class GappyNormal(dist.MultivariateNormal):
         gap, known, identity = jnp.isnan(value), jnp.nan_to_num(value), jnp.eye(value.shape[-1])
         both = gap[..., :, None] & gap[..., None, :]
         block = jnp.where(both, self.fill_precision, identity)
-        covariance = jnp.linalg.inv(block) * both
+        inverse, log_det = inverse_and_log_det(block)
+        covariance = inverse * both
         pull = self.fill_precision @ jnp.where(gap, 0, known - self.fill_mean)[..., None]
         filled = jnp.where(gap, self.fill_mean - (covariance @ pull)[..., 0], known)
-        entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - jnp.linalg.slogdet(block)[1]
+        entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - log_det
         noise = covariance + identity * (self.blur * ~gap)[..., None]
         return super().log_prob(filled) + (entropy - (self.precision * noise).sum((-2, -1))) / 2

@@ -1,6 +1,5 @@
 """NumPyro's SVI on the hand-written guide."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference.stochastic import Stepper
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.ppl.compiling import IN_TURN
 from vgmm_numpyro.ppl.guide import guide
 from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.ppl.model import model
@@ -51,12 +51,12 @@ def _svi(learning_rate: Array) -> SVI:
     return SVI(model, guide, adam, TraceEnum_ELBO(max_plate_nesting=1))
 
 
-@jax.jit
+@jax.jit(compiler_options=IN_TURN)
 def _init(key: Array, params: dict[str, Array], rows: dict[str, Array], prior: Prior) -> Any:
     return _svi(0.0).init(key, prior=prior, init_params=params, **rows)
 
 
-@partial(jax.jit, static_argnames="batch_size")
+@jax.jit(static_argnames="batch_size", compiler_options=IN_TURN)
 def _run(
     state: Any,
     steps: int,

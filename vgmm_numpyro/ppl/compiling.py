@@ -1,0 +1,10 @@
+"""Options for compiling the model and guide."""
+
+from typing import Any
+
+import jax
+
+# Before JAX 0.12, two large batched factorisations that run at once can deadlock a small CPU.
+IN_TURN: dict[str, Any] = {}
+if jax.__version_info__ < (0, 12):
+    IN_TURN["xla_cpu_enable_concurrency_optimized_scheduler"] = False
