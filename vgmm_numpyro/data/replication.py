@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from vgmm_numpyro.data.sampling import sampled
@@ -32,7 +34,8 @@ def replication(table: Table, units: Units) -> tuple[float, int]:
 
     marked = np.zeros(2**_HASH_BITS, bool)
     marked[_hashed(keys)] = True
-    copies = np.sum(table.from_all(sum(in_threads(tally, row_slices(*table.values.shape)))), axis=0)
+    own = reduce(np.add, in_threads(tally, row_slices(*table.values.shape)))
+    copies = np.sum(table.from_all(own), axis=0)
     if np.mean(copies > 1) < 0.1:
         return 1.0, len(keys)
 

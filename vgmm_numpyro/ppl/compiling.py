@@ -8,3 +8,4 @@ import jax
 IN_TURN: dict[str, Any] = {}
 if jax.__version_info__ < (0, 12):
     IN_TURN["xla_cpu_enable_concurrency_optimized_scheduler"] = False
+    IN_TURN["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
