@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vgmm_numpyro.errors import ConvergenceWarning, InputError
 from vgmm_numpyro.fitting import fit
 from vgmm_numpyro.gaussian import Gaussian
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.prediction import Mixture
 from vgmm_numpyro.result import Fit, load
-from vgmm_numpyro.solver import ConvergenceWarning
 
 if TYPE_CHECKING:
     from vgmm_numpyro import blocks, plots
@@ -45,6 +45,7 @@ __all__ = [
     "CrossCheck",
     "Fit",
     "Gaussian",
+    "InputError",
     "Mixture",
     "Prior",
     "blocks",

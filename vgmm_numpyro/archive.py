@@ -14,6 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from vgmm_numpyro.errors import InputError
+
 Arrays = dict[str, np.ndarray]
 PathLike = str | os.PathLike[str]
 
@@ -25,7 +27,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A new file, which takes the place of `path` only once it is whole."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
-        raise ValueError(f"{path} is a folder or a device, so a file cannot take its place")
+        raise InputError(f"{path} is a folder or a device, so a file cannot take its place")
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
@@ -60,20 +62,20 @@ def reading(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[str, 
             with zipfile.ZipFile(file) as archive:
                 header = json.loads(archive.read(_HEADER))
                 if header["format"] != kind:
-                    raise ValueError(f"it is a {header['format']}")
+                    raise InputError(f"it is a {header['format']}")
                 if header["version"] > newest:
                     raise _Newer(header["version"])
                 members = [name for name in archive.namelist() if name != _HEADER]
                 arrays = {name.removesuffix(".npy"): _array(archive, name) for name in members}
             yield header, arrays
         except _Newer as newer:
-            raise ValueError(
+            raise InputError(
                 f"{path} has format version {newer}, and this vgmm_numpyro reads up to {newest}; "
                 "install a newer one"
             ) from None
         except Exception as error:  # A damaged zip raises a dozen kinds.
             cause = f"a part is absent ({error.args[0]})" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} is not a whole {kind}: {cause}") from error
+            raise InputError(f"{path} is not a whole {kind}: {cause}") from error
 
 
 class _Newer(Exception):

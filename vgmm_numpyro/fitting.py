@@ -18,6 +18,7 @@ from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.data.processes import failing_together, is_spread, require_agreement
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import ConvergenceWarning, InputError, InputTypeError
 from vgmm_numpyro.families.covariance import CHOSEN_AMONG, COVARIANCES
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.checkpoint import Checkpoint, digest
@@ -25,7 +26,7 @@ from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
-from vgmm_numpyro.solver import METHODS, ConvergenceWarning, Settings, solve
+from vgmm_numpyro.solver import METHODS, Settings, solve
 from vgmm_numpyro.values import flattened
 
 
@@ -86,7 +87,7 @@ def fit(
 
     with failing_together(distributed):
         if not isinstance(prior := Prior() if prior is None else prior, Prior):
-            raise TypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
+            raise InputTypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
         prior = rows.recorded_in(prior, vary, components)
         table = rows.under(prior)
         if init is not None and not isinstance(init, Fit):
@@ -107,7 +108,7 @@ def fit(
             dtype=arguments.checked_dtype(dtype),
         )
         if not isinstance(checkpoint, str | os.PathLike | None):
-            raise TypeError(f"checkpoint must be a path, not {checkpoint!r}")
+            raise InputTypeError(f"checkpoint must be a path, not {checkpoint!r}")
 
     if distributed or checkpoint is not None:
         digests = _digests(table, priors, settings)
@@ -144,9 +145,9 @@ def _digests(table: Table, priors: list[Prior], settings: Settings) -> dict[str,
 
 def _checked_batch_size(batch_size: Any, method: str, n_rows: int, distributed: bool) -> int | None:
     if method == "cavi" and batch_size is not None:
-        raise ValueError('batch_size needs method="svi" or method="natural"')
+        raise InputError('batch_size needs method="svi" or method="natural"')
     if distributed and (method == "svi" or batch_size is not None):
-        raise ValueError('several processes cannot take method="svi" or a batch_size')
+        raise InputError('several processes cannot take method="svi" or a batch_size')
     return arguments.checked_batch_size(batch_size, n_rows)
 
 
@@ -162,7 +163,7 @@ def _candidates(
     for name in CHOSEN_AMONG if covariance == "auto" else [covariance]:
         try:
             priors.append(checked_prior(replace(prior, covariance=name), slots, columns))
-        except ValueError as error:
+        except InputError as error:
             errors.append(error)
     if not priors:
         raise errors[0]
@@ -203,12 +204,12 @@ def _slots(components: Any, init: Fit | np.ndarray | None, prior: Prior) -> int 
     if init is not None:
         in_init = init.n_components if isinstance(init, Fit) else init.shape[1]
         if components not in (None, in_init):
-            raise ValueError(f"components={components}, but init has {in_init} components")
+            raise InputError(f"components={components}, but init has {in_init} components")
         components = int(in_init)
     stated = [len(f) for f in (prior.concentration, prior.group_base) if np.ndim(f) == 1]
     slots: int | None = next(iter(filter(None, [components, *stated, len(prior.classes)])), None)
     if slots and slots < len(prior.classes):
-        raise ValueError(
+        raise InputError(
             f"labels needs {len(prior.classes)} components, but there are only {slots}"
         )
     return slots

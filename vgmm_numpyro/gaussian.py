@@ -12,6 +12,7 @@ from vgmm_numpyro.data.arguments import finite_array, require_room, weighted
 from vgmm_numpyro.data.frames import like_input
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Names, Table, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.linalg import EPS, lower_inverse, outer
 from vgmm_numpyro.threads import in_threads
 from vgmm_numpyro.values import read_only
@@ -29,15 +30,15 @@ class Gaussian:
         mean = np.atleast_1d(finite_array("mean", self.mean))
         covariance = np.atleast_2d(finite_array("covariance", self.covariance))
         if mean.ndim != 1 or covariance.shape != (len(mean), len(mean)):
-            raise ValueError(
+            raise InputError(
                 f"mean must be (D,) and covariance (D, D), not {mean.shape} and {covariance.shape}"
             )
         object.__setattr__(self, "mean", read_only(mean))
         object.__setattr__(self, "covariance", read_only(covariance / 2 + covariance.T / 2))
         if (np.abs(covariance - covariance.T) > 1e-6 * outer(self._deviations)).any():
-            raise ValueError("covariance must be symmetric")
+            raise InputError("covariance must be symmetric")
         if covariance.diagonal().min() < 0 or self._correlations.eigenvalues[0] < -1e-6:
-            raise ValueError("covariance must be positive semidefinite")
+            raise InputError("covariance must be positive semidefinite")
 
     @staticmethod
     def estimate(x: Any, *, sample_weight: Any = None) -> Gaussian:
@@ -65,7 +66,7 @@ class Gaussian:
         """The distribution of `matrix @ x + shift`."""
         matrix, shift = np.atleast_2d(finite_array("matrix", matrix)), finite_array("shift", shift)
         if matrix.shape[1:] != self.mean.shape or shift.shape not in ((), matrix.shape[:1]):
-            raise ValueError(
+            raise InputError(
                 f"matrix must be (M, {len(self.mean)}) and shift (M,), "
                 f"not {matrix.shape} and {shift.shape}"
             )
@@ -97,7 +98,7 @@ class Gaussian:
         table = self._table(x)
         if not self.covariance.diagonal().all():
             constant = table.column_name(int(self.covariance.diagonal().argmin()))
-            raise ValueError(f"{constant} has a variance of 0, so it cannot be standardised")
+            raise InputError(f"{constant} has a variance of 0, so it cannot be standardised")
         scores = (table.values - self.mean) / self._deviations
         return scores[0] if self._is_one_row(x) else like_input(x, table.names, scores)
 
@@ -153,7 +154,7 @@ class Gaussian:
 
     def _require_regular(self) -> None:
         if self.is_singular:
-            raise ValueError(
+            raise InputError(
                 "the covariance is singular: a column is constant or a combination of others, "
                 "or it was estimated from no more rows than columns"
             )
@@ -170,7 +171,7 @@ class Gaussian:
 def _complete(table: Table) -> Table:
     if table.has_gaps:
         row, column = np.argwhere(np.isnan(table.values))[0]
-        raise ValueError(
+        raise InputError(
             f"x has a missing value (NaN) at row {row}, {table.column_name(int(column))}; "
             "vg.fit(x, 1) takes such rows, and its impute fills them"
         )

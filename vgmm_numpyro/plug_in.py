@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.covariance import Covariance
 from vgmm_numpyro.families.linalg import log_det
 from vgmm_numpyro.families.quadratic import Quadratic
@@ -42,7 +43,7 @@ class PlugIn:
                 subject = f"{owner} has {count:.6g} rows"
                 if structure.across_components:
                     subject = f"there are {counts.sum():.6g} rows about {len(counts)} means"
-                raise ValueError(
+                raise InputError(
                     f"the plug-in rule cannot invert a singular covariance: {subject} in "
                     f"{x.values.shape[1]} columns. It needs more rows than columns, none "
                     'of them constant or a combination of others. rule="predictive" does not'

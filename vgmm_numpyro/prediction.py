@@ -15,6 +15,7 @@ from vgmm_numpyro.data.categories import Categories, is_one_name
 from vgmm_numpyro.data.frames import like_input
 from vgmm_numpyro.data.reading import as_table, is_frame
 from vgmm_numpyro.data.table import Names, Table, column_labels, row_slices
+from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.families.gaps import gaps_in
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.families.softmax import best, log_sum_exp, softmax
@@ -96,17 +97,17 @@ class Predictor(ABC):
     def condition(self, given: Mapping[Hashable, float]) -> Mixture:
         """The distribution of the other columns, given {column: value} for some."""
         if not isinstance(given, Mapping):
-            raise TypeError(
+            raise InputTypeError(
                 f"condition takes a dict of column to value, not {type(given).__name__}"
             )
         law = self._of_a_new_group
         row = np.full(law.parts.mean.shape[1], np.nan)
         values = finite_array("each given value", list(given.values()))
         if values.ndim != 1:
-            raise ValueError("condition takes one number for each column; see impute for many rows")
+            raise InputError("condition takes one number for each column; see impute for many rows")
         row[self.positions(list(given))] = values
         if not len(free := np.flatnonzero(np.isnan(row))):
-            raise ValueError("every column is given, so none is left to have a distribution")
+            raise InputError("every column is given, so none is left to have a distribution")
         weights = Mixture(law, None).predict_proba(row[None]).T
         return Mixture(Predictive(weights, law.parts.conditioned(row)), self._names_at(free))
 
@@ -114,7 +115,7 @@ class Predictor(ABC):
         """The distribution of these columns alone, in this order."""
         listed = np.iterable(columns) and not isinstance(columns, str)
         if not (kept := self.positions(list(columns) if listed else [columns])):
-            raise ValueError("marginal needs at least one column")
+            raise InputError("marginal needs at least one column")
         law = self._of_a_new_group
         return Mixture(replace(law, parts=law.parts.marginal(np.array(kept))), self._names_at(kept))
 
@@ -130,10 +131,10 @@ class Predictor(ABC):
                 isinstance(column, Integral) and 0 <= int(column) < count
             ):
                 known = list(names) if names else f"0 to {count - 1}"
-                raise ValueError(f"there is no column {column!r}; the columns are {known}")
+                raise InputError(f"there is no column {column!r}; the columns are {known}")
             found.append(names.index(column) if column in names else int(column))
         if len(set(found)) < len(found):
-            raise ValueError(f"{columns} names a column twice")
+            raise InputError(f"{columns} names a column twice")
         return found
 
     def _names_at(self, positions: Any) -> Names | None:
@@ -144,7 +145,7 @@ class Predictor(ABC):
         n_rows = len(table.values)
         if not self.groups:
             if groups is not None:
-                raise ValueError("groups was passed, but the fit was made without any")
+                raise InputError("groups was passed, but the fit was made without any")
             return table
         each = not is_one_name(groups, self.groups)
         if (
@@ -153,7 +154,7 @@ class Predictor(ABC):
             and is_frame(x)
             and groups in getattr(x, "columns", ())
         ):
-            raise ValueError(f"groups takes the names themselves: pass x[{groups!r}]")
+            raise InputError(f"groups takes the names themselves: pass x[{groups!r}]")
         named = Categories.of("groups", groups if each else [groups], n_rows if each else 1)
         codes = named.among(self.groups, "groups", strict=False)
         return replace(table, group=np.broadcast_to(codes, n_rows))

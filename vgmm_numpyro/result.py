@@ -16,6 +16,7 @@ from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.categories import Categories, is_one_name
 from vgmm_numpyro.data.processes import is_spread
 from vgmm_numpyro.data.source import row_logits
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.softmax import best, softmax
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.gaussian import Gaussian
@@ -66,14 +67,14 @@ class Fit(Fitted, Predictor):
     def group(self, name: Hashable) -> Mixture:
         """One group's own mixture, with its `weights` and `means`. None gives a new group's."""
         if not self.groups:
-            raise ValueError("the fit was made without groups")
+            raise InputError("the fit was made without groups")
         code = Categories.of("group", [name], 1).among(self.groups, "group", strict=True)[0]
         return Mixture(self.predictive.of_group(code), self.columns)
 
     def component(self, k: int) -> Gaussian:
         """The Gaussian with component k's entries of `means` and `covariances`."""
         if whole_number("k", k, 0) >= self.n_components:
-            raise ValueError(f"k must be below the {self.n_components} components, not {k}")
+            raise InputError(f"k must be below the {self.n_components} components, not {k}")
         return Gaussian(self.means[k], self.covariances[k], self.columns)
 
     def update(

@@ -10,6 +10,7 @@ import numpy as np
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.linalg import diagonal, log_det
 from vgmm_numpyro.fitted import Fitted
@@ -49,10 +50,6 @@ _FEWEST_ITERATIONS_FOR_MOVES = 20
 _COLLAPSED = 1e-100  # a variance, in scaled units
 
 
-class ConvergenceWarning(UserWarning):
-    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum."""
-
-
 @dataclass(frozen=True)
 class Settings:
     """The checked arguments of `vg.fit`."""
@@ -90,7 +87,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     try:
         return _solved(table, given, settings)
     except np.linalg.LinAlgError as error:
-        raise ValueError(
+        raise InputError(
             "a covariance became singular; if x has ties or collinear columns, leave out "
             "prior.resolution or make it larger"
         ) from error

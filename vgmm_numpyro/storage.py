@@ -11,6 +11,7 @@ import numpy as np
 
 from vgmm_numpyro import archive
 from vgmm_numpyro.data.prior_checks import checked_prior
+from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary
@@ -52,7 +53,7 @@ def read(path: archive.PathLike) -> Fitted:
         blank = prior.belief().updated(summary.scaled(0))
         for name, array in flattened(posterior=blank).items():
             if arrays[name].shape != array.shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"{name} does not suit the rest")
+                raise InputError(f"{name} does not suit the rest")
         return Fitted(
             prior=prior,
             posterior=restored(blank, arrays, "posterior"),
@@ -83,7 +84,7 @@ def _spelled(name: Hashable) -> Any:
         return {"interval": _spelled((name.left, name.right, name.closed))}
     if isinstance(name, pandas.Period):
         return {"period": _spelled((name.start_time, name.freqstr))}
-    raise TypeError(
+    raise InputTypeError(
         f"the name {name!r} cannot be saved; fit with text, numbers, dates or tuples of those"
     )
 

@@ -13,12 +13,13 @@ from vgmm_numpyro.data.categories import in_order, places_among
 from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import SAMPLE_ROWS, Units, rounding_steps
+from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.past import Past
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary, active
-from vgmm_numpyro.solver import ConvergenceWarning, Settings, solve
+from vgmm_numpyro.solver import Settings, solve
 from vgmm_numpyro.values import take
 
 _FEWEST_ROWS = 20  # to show a rounding step, or a cluster

@@ -14,6 +14,7 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.archive import replacing
 from vgmm_numpyro.cli.inputs import reading, require_safe_outputs, rows_to_fit, tell
 from vgmm_numpyro.data.table import Table, column_labels
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files.columns import Columns
 from vgmm_numpyro.files.formats import as_text
 from vgmm_numpyro.files.writing import write_rows
@@ -61,7 +62,7 @@ def predict(options: Namespace) -> int:
     require_safe_outputs(options, "output")
     suffix = options.output.suffix.lower() if options.output else ".csv"
     if suffix not in (".csv", ".parquet", ".pq"):
-        raise ValueError(f"--output {options.output} must end in .csv or .parquet")
+        raise InputError(f"--output {options.output} must end in .csv or .parquet")
     model = vg.load(options.model)
     with reading(options) as file:
         table, groups = _rows_for(model, file, options), _groups_for(model, file, options.groups)
@@ -120,7 +121,7 @@ def _rows_for(model: vg.Fit, file: Columns, options: Namespace) -> Table:
     table = file.measurements(wanted, [options.groups])
     names, needed = table.names or (), model.means.shape[1]
     if len(names) != needed:
-        raise ValueError(f"the model has {needed} columns, not {list(names)}; pass --columns")
+        raise InputError(f"the model has {needed} columns, not {list(names)}; pass --columns")
     if not by_name:
         file.notes.append(f"took {list(names)} as the model's {list(model.columns or ['columns'])}")
     return table

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files.columns import Columns
 from vgmm_numpyro.files.formats import read_sheet
 
@@ -30,7 +31,7 @@ def reading(options: Namespace) -> Iterator[Columns]:
         )
         yield columns
     except ValueError as error:
-        raise ValueError(f"{'standard input' if piped else options.file}: {error}") from error
+        raise InputError(f"{'standard input' if piped else options.file}: {error}") from error
     for note in columns.notes:
         tell(note)
 
@@ -59,11 +60,11 @@ def require_safe_outputs(options: Namespace, *names: str) -> None:
         if (path := getattr(options, name)) is None:
             continue
         if (identity := _identity(path)) in taken:
-            raise ValueError(f"--{name} {path} would write over {taken[identity]}")
+            raise InputError(f"--{name} {path} would write over {taken[identity]}")
         if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"--{name} {path} must name a file in a folder that exists")
+            raise InputError(f"--{name} {path} must name a file in a folder that exists")
         if name == "plot" and path.suffix.lower() not in PICTURES:
-            raise ValueError(f"--plot {path} must end in one of {', '.join(PICTURES)}")
+            raise InputError(f"--plot {path} must end in one of {', '.join(PICTURES)}")
         taken[identity] = f"the output of --{name}"
 
 

@@ -12,6 +12,7 @@ from vgmm_numpyro.data.arguments import one_of, require_column, weighted, whole_
 from vgmm_numpyro.data.categories import UNKNOWN, Categories
 from vgmm_numpyro.data.processes import failing_together
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.mixture.labels import slot_ranges
 from vgmm_numpyro.mixture.prior import GROUP_FIELDS, POOLING_FIELDS, Prior
 
@@ -63,7 +64,7 @@ class AnnotatedRows:
         given = [a is not None for a in (table.weights, self.groups, self.given_labels)]
         form = (table.names, table.values.shape[1], given)
         if any(other != form for other in table.from_all(form)):
-            raise ValueError(
+            raise InputError(
                 "every process must pass the same columns, "
                 "and all or none of them sample_weight, groups and labels"
             )
@@ -77,7 +78,7 @@ class AnnotatedRows:
         used = replace(prior, vary=vary).pooling_fields
         unused = [name for name in POOLING_FIELDS if name in prior.given() and name not in used]
         if unused and not (self.groups or prior.groups):
-            raise ValueError(f"prior.{unused[0]} needs groups")
+            raise InputError(f"prior.{unused[0]} needs groups")
         return replace(
             prior.changed(dict.fromkeys(unused)),
             vary=vary,
@@ -104,34 +105,34 @@ class AnnotatedRows:
     def _checked_vary(self, vary: Any, prior: Prior) -> tuple[str, ...]:
         if self.groups is None:
             if vary is not None:
-                raise ValueError("vary says what differs by group, so it needs groups")
+                raise InputError("vary says what differs by group, so it needs groups")
             return ()
         vary = (prior.vary or tuple(GROUP_FIELDS)) if vary is None else vary
         asked = list(vary) if isinstance(vary, list | tuple | set | frozenset) else [vary]
         if not asked:
-            raise ValueError('vary must name "weights", "means" or both')
+            raise InputError('vary must name "weights", "means" or both')
         for aspect in asked:
             one_of("vary", aspect, list(GROUP_FIELDS))
         if "weights" in asked and prior.process == "stick_breaking":
-            raise ValueError('weights that vary by group cannot be sticks; pass vary="means"')
+            raise InputError('weights that vary by group cannot be sticks; pass vary="means"')
         return tuple(aspect for aspect in GROUP_FIELDS if aspect in asked)
 
     def _classes(self, components: Any, prior: Prior) -> tuple[Hashable, ...]:
         """The class of each slot that has one."""
         if self.labels is None:
             if isinstance(components, Mapping):
-                raise ValueError("components names classes, so it needs labels")
+                raise InputError("components names classes, so it needs labels")
             return ()
         names = self.labels.names
         if len(names) > MAX_CLASSES:
-            raise ValueError(f"labels holds {len(names):,} classes; the limit is {MAX_CLASSES:,}")
+            raise InputError(f"labels holds {len(names):,} classes; the limit is {MAX_CLASSES:,}")
         if not isinstance(components, Mapping):
             recorded = tuple(name for name in prior.classes if name is not None)
             return (
                 tuple(sorted(recorded, key=names.index)) if set(recorded) == set(names) else names
             )
         if strangers := [name for name in components if name not in names]:
-            raise ValueError(f"components names {strangers[0]!r}, which is not among the labels")
+            raise InputError(f"components names {strangers[0]!r}, which is not among the labels")
         sizes = {n: whole_number(f"components[{n!r}]", components.get(n, 1), 1) for n in names}
         return tuple(name for name in names for _ in range(sizes[name]))
 
@@ -140,7 +141,7 @@ def checked_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> Categor
     found = Categories.of("groups", groups, n_rows).picked(kept)
     if (nameless := found.codes == UNKNOWN).any():
         row = np.arange(n_rows)[kept][nameless.argmax()]
-        raise ValueError(f"groups has no name at row {row}; give such rows a group of their own")
+        raise InputError(f"groups has no name at row {row}; give such rows a group of their own")
     return found
 
 
@@ -155,6 +156,6 @@ def require_annotations(prior: Prior, groups: Any, labels: Any) -> None:
         ("labels", prior.classes, labels),
     ):
         if fitted and given is None:
-            raise ValueError(f"the fit was made with {name}, so pass the same {name}= here")
+            raise InputError(f"the fit was made with {name}, so pass the same {name}= here")
         if given is not None and not fitted:
-            raise ValueError(f"{name} was passed, but the fit was made without any")
+            raise InputError(f"{name} was passed, but the fit was made without any")

@@ -13,6 +13,7 @@ from vgmm_numpyro.data.disk import is_on_disk, spooled
 from vgmm_numpyro.data.processes import own_rows
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.errors import InputError, InputTypeError
 
 MAX_COMPONENTS = 10_000
 MAX_WEIGHT = 1e12
@@ -21,17 +22,17 @@ MAX_MATRIX_ENTRIES = 2**27  # K * D * D. One set of scale matrices is then 1 GiB
 
 def whole_number(name: str, number: Any, least: int) -> int:
     if isinstance(number, bool) or not isinstance(number, Integral):
-        raise TypeError(f"{name} must be an integer, not {number!r}")
+        raise InputTypeError(f"{name} must be an integer, not {number!r}")
     if int(number) < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
+        raise InputError(f"{name} must be at least {least}, not {number}")
     return int(number)
 
 
 def checked_tol(tol: Any) -> float:
     if not isinstance(tol, Real):
-        raise TypeError(f"tol must be a number, not {tol!r}")
+        raise InputTypeError(f"tol must be a number, not {tol!r}")
     if not 0 <= float(tol) < np.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol}")
+        raise InputError(f"tol must be finite and at least 0, not {tol}")
     return float(tol)
 
 
@@ -39,7 +40,7 @@ def checked_dtype(dtype: Any) -> str:
     for name in ("float64", "float32"):
         if np.dtype(name) == dtype:
             return name
-    raise ValueError(f'dtype must be "float64" or "float32", not {dtype!r}')
+    raise InputError(f'dtype must be "float64" or "float32", not {dtype!r}')
 
 
 def checked_batch_size(batch_size: Any, n_rows: int) -> int | None:
@@ -56,15 +57,15 @@ def most_components(columns: int, groups: int) -> int:
 def require_room(components: int, n_rows: int, columns: int, groups: int) -> None:
     """Refuse a fit whose parameters alone would exhaust memory."""
     if components > MAX_COMPONENTS:
-        raise ValueError(f"components={components} is past the limit of {MAX_COMPONENTS:,}")
+        raise InputError(f"components={components} is past the limit of {MAX_COMPONENTS:,}")
     if (entries := components * columns**2) > MAX_MATRIX_ENTRIES:
         hint = f" x has only {n_rows:,} rows: is it transposed?" if n_rows < columns else ""
-        raise ValueError(
+        raise InputError(
             f"{components} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
             f"memory for the covariances alone; the limit is {MAX_MATRIX_ENTRIES >> 27} GiB.{hint}"
         )
     if components > most_components(columns, groups):
-        raise ValueError(
+        raise InputError(
             f"{groups:,} groups of {components} components in {columns} columns need more than "
             f"the limit of {MAX_MATRIX_ENTRIES >> 27} GiB for their means alone"
         )
@@ -74,21 +75,21 @@ def finite_array(name: str, given: Any) -> np.ndarray:
     try:
         array = np.asarray(own_rows(given), dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be numeric: {error}") from error
+        raise InputTypeError(f"{name} must be numeric: {error}") from error
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or an infinite value")
+        raise InputError(f"{name} must be finite, but holds NaN or an infinite value")
     return array
 
 
 def checked_responsibilities(init: Any, n_rows: int) -> np.ndarray:
     shares = finite_array("init", init)
     if shares.ndim != 2 or len(shares) != n_rows or not shares.size:
-        raise ValueError(
+        raise InputError(
             f"init must be a Fit, or responsibilities of shape ({n_rows}, components), "
             f"but its shape is {shares.shape}"
         )
     if shares.min() < 0 or np.abs(np.einsum("nk->n", shares) - 1).max() > 1e-3:
-        raise ValueError("each row of init must be non-negative and sum to 1")
+        raise InputError("each row of init must be non-negative and sum to 1")
     return shares
 
 
@@ -110,25 +111,25 @@ def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
 def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = finite_array("sample_weight", sample_weight)
     if weights.shape != (n_rows,):
-        raise ValueError(
+        raise InputError(
             f"sample_weight needs one number for each of {n_rows} rows, "
             f"but its shape is {weights.shape}"
         )
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative at row {weights.argmin()}")
+        raise InputError(f"sample_weight is negative at row {weights.argmin()}")
     if not weights.any():
-        raise ValueError("sample_weight is zero for every row")
+        raise InputError("sample_weight is zero for every row")
     if weights.sum() > MAX_WEIGHT:
-        raise ValueError(f"sample_weight counts rows, and may add up to at most {MAX_WEIGHT:.0e}")
+        raise InputError(f"sample_weight counts rows, and may add up to at most {MAX_WEIGHT:.0e}")
     return weights
 
 
 def one_of(name: str, given: Any, choices: Sequence[str]) -> str:
     if not isinstance(given, str) or given not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
     return given
 
 
 def require_column(name: str, given: Any) -> None:
     if isinstance(given, str):
-        raise ValueError(f"{name} needs one name for each row; for a column, pass x[{given!r}]")
+        raise InputError(f"{name} needs one name for each row; for a column, pass x[{given!r}]")

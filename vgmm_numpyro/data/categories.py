@@ -12,6 +12,7 @@ import numpy as np
 from vgmm_numpyro.data.arguments import require_column
 from vgmm_numpyro.data.processes import own_rows
 from vgmm_numpyro.data.table import Names, Table
+from vgmm_numpyro.errors import InputError, InputTypeError
 
 UNKNOWN = -1
 
@@ -31,7 +32,7 @@ class Categories:
         cells = np.fromiter(given, object, len(given)) if listed else np.asarray(own_rows(given))
         cells = cells[:, 0] if cells.shape == (n_rows, 1) else cells
         if cells.shape != (n_rows,):
-            raise ValueError(
+            raise InputError(
                 f"{argument} needs one name for each of {n_rows} rows, "
                 f"but its shape is {cells.shape}"
             )
@@ -45,7 +46,7 @@ class Categories:
             try:
                 codes = np.array([places.setdefault(n, len(places)) for n in cells.tolist()])
             except TypeError as error:
-                raise TypeError(f"{argument} must hold names or numbers: {error}") from error
+                raise InputTypeError(f"{argument} must hold names or numbers: {error}") from error
             found = list(map(_plain, places))
         known = in_order(list({name for name in found if not _is_missing(name)}))
         return Categories(known, places_among(found, known)[codes])
@@ -69,14 +70,14 @@ class Categories:
         spelled = {str(name): name for name in names} if strangers else {}
         for name in strangers:
             if str(name) in spelled:
-                raise TypeError(
+                raise InputTypeError(
                     f"{argument} holds {name!r}, but the fit saw {spelled[str(name)]!r}"
                 )
             if strict:
-                raise ValueError(f"{argument} holds {name!r}, which the fit did not see")
+                raise InputError(f"{argument} holds {name!r}, which the fit did not see")
         texts = [{isinstance(name, str) for name in each} for each in (self.names, names)]
         if len(strangers) > 1 and texts[0].isdisjoint(texts[1]):
-            raise TypeError(
+            raise InputTypeError(
                 f"{argument} holds {strangers[0]!r}, but the fit's are like {names[0]!r}"
             )
         return places[self.codes]

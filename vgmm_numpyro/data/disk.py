@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.errors import InputError
+
 _BATCH_CELLS = 2**20
 
 
@@ -43,7 +45,7 @@ def parquet_batches(
     """Arrow tables of a few rows. They hold the named columns, or all but a pandas index."""
     files = sorted(Path(path).rglob("[!._]*.parquet")) if Path(path).is_dir() else [path]
     if not files:
-        raise ValueError(f"the folder {path} holds no .parquet files")
+        raise InputError(f"the folder {path} holds no .parquet files")
     for each in files:
         yield from _batches(each, names)
 
@@ -64,4 +66,4 @@ def _batches(path: str | os.PathLike[str], names: Sequence[Hashable] | None) -> 
             for batch in source.iter_batches(size, columns=columns):
                 yield pyarrow.table(batch)
         except (pyarrow.ArrowException, OSError) as error:
-            raise ValueError(f"{path} cannot be read as Parquet: {error}") from error
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from error

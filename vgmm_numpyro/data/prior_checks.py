@@ -7,6 +7,7 @@ import numpy as np
 
 from vgmm_numpyro.arrays import namespace
 from vgmm_numpyro.data.arguments import finite_array, one_of
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.mixture.prior import POOLING_FIELDS, PROCESSES, Prior
@@ -21,13 +22,13 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
     }
     for name in ("concentration", "mean_precision", *POOLING_FIELDS):
         if name in fields and (fields[name] <= 0).any():
-            raise ValueError(f"prior.{name} must be positive, not {fields[name]}")
+            raise InputError(f"prior.{name} must be positive, not {fields[name]}")
     if "resolution" in fields and (fields["resolution"] < 0).any():
-        raise ValueError(f"prior.resolution must not be negative, but is {fields['resolution']}")
+        raise InputError(f"prior.resolution must not be negative, but is {fields['resolution']}")
     fields = in_full_shapes(fields, components, columns)
     if "dof" in fields and fields["dof"] <= (least := structure.block(columns) - 1):
         bound = f"D - 1 = {least}" if structure.correlated else "0"
-        raise ValueError(
+        raise InputError(
             f"prior.dof must exceed {bound} for a {prior.covariance} covariance, "
             f"not {fields['dof']}"
         )
@@ -58,7 +59,7 @@ def in_full_shapes(given: dict[str, Any], components: int | None, columns: int) 
     for name, field in fields.items():
         shape, wanted = shapes[name]
         if field.shape not in ((), shape):
-            raise ValueError(f"prior.{name} must be {wanted}, but its shape is {field.shape}")
+            raise InputError(f"prior.{name} must be {wanted}, but its shape is {field.shape}")
         fields[name] = namespace(field).full(shape, field)
     return fields
 
@@ -66,15 +67,15 @@ def in_full_shapes(given: dict[str, Any], components: int | None, columns: int) 
 def _require_structure(scale: np.ndarray, covariance: str) -> None:
     structure, diagonal = COVARIANCES[covariance], scale.diagonal()
     if not structure.correlated and (scale != np.diag(diagonal)).any():
-        raise ValueError(f"prior.scale must be diagonal for a {covariance} covariance")
+        raise InputError(f"prior.scale must be diagonal for a {covariance} covariance")
     if structure.across_columns and not np.allclose(diagonal, diagonal[0], rtol=1e-9, atol=0):
-        raise ValueError(f"prior.scale must be a multiple of I for a {covariance} covariance")
+        raise InputError(f"prior.scale must be a multiple of I for a {covariance} covariance")
 
 
 def _require_positive_definite(scale: np.ndarray) -> None:
     try:
         np.linalg.cholesky(scale)
     except np.linalg.LinAlgError as error:
-        raise ValueError("prior.scale must be positive definite") from error
+        raise InputError("prior.scale must be positive definite") from error
     if (np.abs(scale - scale.T) > 1e-6 * outer(np.sqrt(scale.diagonal()))).any():
-        raise ValueError("prior.scale must be symmetric, as well as positive definite")
+        raise InputError("prior.scale must be symmetric, as well as positive definite")

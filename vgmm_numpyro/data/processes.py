@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from vgmm_numpyro.errors import InputError
+
 T = TypeVar("T")
 
 
@@ -29,7 +31,7 @@ def own_rows(array: Any) -> Any:
     owners = {(index[0].start, device.process_index) for device, index in holders}
     whole_rows = all(part.shape[1:] == array.shape[1:] for part in parts.values())
     if not whole_rows or len(owners) > len({start for start, _ in owners}):
-        raise ValueError("a sharded array must be split by rows alone, each on one process")
+        raise InputError("a sharded array must be split by rows alone, each on one process")
     ordered = [np.asarray(parts[start]) for start in sorted(parts)]
     return ordered[0] if len(ordered) == 1 else np.concatenate(ordered)
 
@@ -74,7 +76,7 @@ def failing_together(distributed: bool) -> Iterator[None]:
         failure = error
     for index, message in enumerate(gathered(failure and (str(failure) or repr(failure)))):
         if message:
-            raise ValueError(f"process {index}: {message}") from failure
+            raise InputError(f"process {index}: {message}") from failure
 
 
 def require_agreement(arguments: list[dict[str, Any]]) -> None:
@@ -84,4 +86,4 @@ def require_agreement(arguments: list[dict[str, Any]]) -> None:
         for name, first in arguments[0].items()
         if any(each[name] != first for each in arguments)
     ]:
-        raise ValueError(f"every process must pass the same {' and '.join(differing)}")
+        raise InputError(f"every process must pass the same {' and '.join(differing)}")

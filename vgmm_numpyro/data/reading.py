@@ -13,6 +13,7 @@ import numpy as np
 from vgmm_numpyro.data.disk import parquet_batches, spooled
 from vgmm_numpyro.data.processes import own_rows
 from vgmm_numpyro.data.table import Names, Table, row_slices
+from vgmm_numpyro.errors import InputError, InputTypeError
 
 
 def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> Table:
@@ -25,10 +26,10 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
         table = _from_frame(x, names) if is_frame(x) else _from_array(own_rows(x))
     n_rows, n_columns = table.values.shape
     if n_rows == 0 or n_columns == 0:
-        raise ValueError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
+        raise InputError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
     if columns is not None and n_columns != columns:
         hint = "; pass a single row as [row]" if (n_rows, n_columns) == (columns, 1) else ""
-        raise ValueError(f"the model has {columns} columns, but x has {n_columns}{hint}")
+        raise InputError(f"the model has {columns} columns, but x has {n_columns}{hint}")
     return replace(table, has_gaps=_has_gaps(table))
 
 
@@ -43,7 +44,9 @@ def is_frame(x: Any) -> bool:
 def _from_parquet(path: str | os.PathLike[str], names: Names | None) -> Table:
     """Decoded once, into a temporary file that every pass can then map."""
     if not os.fspath(path).lower().endswith((".parquet", ".pq")):
-        raise TypeError(f"x must be an array, a data frame or a Parquet file, not {str(path)!r}")
+        raise InputTypeError(
+            f"x must be an array, a data frame or a Parquet file, not {str(path)!r}"
+        )
     spelled = names and tuple(map(str, names))  # Parquet's names are all text.
     batches = parquet_batches(path, spelled)
     spelled = _from_frame(next(batches), spelled).names or ()
@@ -62,7 +65,7 @@ def _from_frame(x: Any, names: Names | None) -> Table:
     names = names or tuple(frame.columns)
     present = set(frame.columns)
     if absent := [name for name in names if name not in present]:
-        raise ValueError(f"x lacks the fitted columns {absent}; its columns are {frame.columns}")
+        raise InputError(f"x lacks the fitted columns {absent}; its columns are {frame.columns}")
     values = np.empty((len(frame), len(names)), order="F")
     for index, name in enumerate(names):
         column = frame.get_column(name)
@@ -77,11 +80,11 @@ def _from_array(x: Any) -> Table:
     try:
         values = np.asarray(x)
     except ValueError as error:
-        raise ValueError("the rows of x do not all have the same length") from error
+        raise InputError("the rows of x do not all have the same length") from error
     if values.ndim == 0:
-        raise TypeError(f"x must be a dense array or a data frame, not {type(x).__name__}")
+        raise InputTypeError(f"x must be a dense array or a data frame, not {type(x).__name__}")
     if values.ndim > 2:
-        raise ValueError(f"x has {values.ndim} axes; it needs two (rows, columns) or one")
+        raise InputError(f"x has {values.ndim} axes; it needs two (rows, columns) or one")
     if values.dtype.kind in "US":
         values = np.asarray(x, dtype=object)  # One word turns a whole list into text.
     if isinstance(x, np.ma.MaskedArray):
@@ -97,14 +100,16 @@ def _numbers(column: np.ndarray, where: str) -> np.ndarray:
     if column.dtype.kind in "fiub":
         return column
     if column.dtype.kind not in "OUST":
-        raise TypeError(f"{where} of x holds {column.dtype} values, not real numbers")
+        raise InputTypeError(f"{where} of x holds {column.dtype} values, not real numbers")
     cells = column.tolist()
     others = [row for row, cell in enumerate(cells) if not isinstance(cell, Real | Decimal | None)]
     if others:
         # In a column read as text because of one typo, the typo is the cell to name.
         row = next((row for row in others if not _spells_number(cells[row])), others[0])
         kind = "text" if isinstance(cells[row], str | bytes) else type(cells[row]).__name__
-        raise TypeError(f"x must be numeric, but row {row}, {where} holds {kind}: {cells[row]!r}")
+        raise InputTypeError(
+            f"x must be numeric, but row {row}, {where} holds {kind}: {cells[row]!r}"
+        )
     return column.astype(np.float64)
 
 
@@ -125,5 +130,5 @@ def _has_gaps(table: Table) -> bool:
             if np.isinf(part).any():
                 row, column = np.argwhere(np.isinf(part))[0] + (rows.start, 0)
                 where = table.column_name(column)
-                raise ValueError(f"x has an infinite value at row {row}, {where}")
+                raise InputError(f"x has an infinite value at row {row}, {where}")
     return found

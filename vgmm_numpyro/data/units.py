@@ -10,6 +10,7 @@ import numpy as np
 
 from vgmm_numpyro.data.sampling import sampled
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.mixture.belief import Belief
@@ -102,7 +103,7 @@ class Units:
         }
         for name, size in sizes.items():
             if size.max() > _FARTHEST["float64"]:
-                raise ValueError(f"prior.{name} is too far from the data's scale to compute with")
+                raise InputError(f"prior.{name} is too far from the data's scale to compute with")
         return scaled
 
     def outward(self, part: GaussWishart) -> GaussWishart:
@@ -129,7 +130,7 @@ def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, 
         sample = sampled(table, SAMPLE_ROWS, rng, lambda rows: ~np.isnan(rows.values[:, index]))
     column = np.array(sample.values[:, index], dtype=np.float64)
     if not (known := ~np.isnan(column)).any():
-        raise ValueError(f"{table.column_name(index)} of x has no values; leave it out")
+        raise InputError(f"{table.column_name(index)} of x has no values; leave it out")
     return column[known], np.ones(known.sum()) if sample.weights is None else sample.weights[known]
 
 
@@ -169,12 +170,12 @@ def _reach(table: Table, centre: np.ndarray) -> np.ndarray:
 def _require_representable(table: Table, spread: np.ndarray, reach: np.ndarray, dtype: str) -> None:
     for index in range(len(spread)):
         if not 1 / _WIDEST_SPREAD <= spread[index] <= _WIDEST_SPREAD:
-            raise ValueError(
+            raise InputError(
                 f"{table.column_name(index)} of x has a spread of {spread[index]:.3g}, whose "
                 "square is beyond floating point; rescale it"
             )
         if reach[index] > _FARTHEST[dtype] * spread[index]:
-            raise ValueError(
+            raise InputError(
                 f"{table.column_name(index)} of x has a value {reach[index]:.3g} from its median, "
                 f"too far for {dtype}; if it is a code for a missing value, use NaN"
             )

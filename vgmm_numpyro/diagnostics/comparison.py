@@ -15,6 +15,7 @@ from vgmm_numpyro.data.arguments import checked_batch_size, one_of
 from vgmm_numpyro.diagnostics.sampling import relabelled_chains
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.diagnostics.variational import variational_draws
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.fitting import fit, warn_if_local
 from vgmm_numpyro.inference.linear_response import TooLarge
 from vgmm_numpyro.mixture.draws import Draws
@@ -85,7 +86,7 @@ def compare(
 ) -> Comparison:
     """Run several methods on one model from one start. The arguments are those of `vg.fit`."""
     if not methods:
-        raise ValueError(f"methods must name some of {', '.join(ALL_METHODS)}")
+        raise InputError(f"methods must name some of {', '.join(ALL_METHODS)}")
     methods = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     for method in methods:
         one_of("each method", method, ALL_METHODS)

@@ -9,6 +9,7 @@ import numpy as np
 
 from vgmm_numpyro.data.categories import name_array
 from vgmm_numpyro.data.table import Names, column_labels
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.extras import optional
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
@@ -72,7 +73,7 @@ def labelled(
     for name, array in arrays.items():
         own = dims.get(name, [f"{name}_dim_{axis}" for axis in range(array.ndim - 1)])
         if len(own) != array.ndim - bool(chains):
-            raise ValueError(
+            raise InputError(
                 f"{name} has the shape {array.shape}, where one axis of draws and then {list(own)} "
                 "were expected; join the chains along the first axis, and pass their number"
             )

@@ -12,6 +12,7 @@ from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.diagnostics.datasets import arviz_data, coordinates, dimensions, labelled
 from vgmm_numpyro.diagnostics.scaled import ScaledFit
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.linalg import outer
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.values import copies, take
@@ -74,7 +75,7 @@ def exported_rows(scaled: ScaledFit, total_draws: int, max_rows: int | None) -> 
     each = len(scaled.prior.groups) * len(scaled.summary.count) * (columns + 1)
     if total_draws * each > MOST_GROUP_CELLS:
         most = MOST_GROUP_CELLS // each
-        raise ValueError(
+        raise InputError(
             f"draws of so many groups would pass 1 GiB; ask for at most {most:,} in all"
         )
     if max_rows is None:

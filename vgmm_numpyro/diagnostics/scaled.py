@@ -8,6 +8,7 @@ from typing import Any
 from vgmm_numpyro.data.annotations import AnnotatedRows
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.families.expansion import ACCURACY
 from vgmm_numpyro.inference.backend import hold_rows
 from vgmm_numpyro.inference.problem import bound
@@ -32,7 +33,7 @@ class ScaledFit:
 
 def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:
     if not isinstance(fit, Fit):
-        raise TypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
+        raise InputTypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
     table = AnnotatedRows.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
     units = Units.of(table, common=fit.posterior.components.structure.across_columns)
     prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
@@ -50,12 +51,12 @@ def scaled_fit_of_own_rows(
 ) -> ScaledFit:
     scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     if not scaled.same_rows:
-        raise ValueError(
+        raise InputError(
             f"x and sample_weight count {scaled.source.table.count:,.6g} rows, but the fit saw "
             f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"
         )
     if abs(scaled.elbo - fit.elbo) > 1 + ACCURACY[fit.dtype] * scaled.source.table.count:
-        raise ValueError(
+        raise InputError(
             f"x is not what was fitted: its ELBO is {scaled.elbo:.1f}, and the fit's {fit.elbo:.1f}"
         )
     return scaled

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from vgmm_numpyro.data.arguments import checked_weights, finite_array, one_of
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.estimators.validation import checked_rows, named_table
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.softmax import best
@@ -106,10 +107,10 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         """(S, c, F). Class `a` beats class `b` where x^T S x + 2 c^T x + F is negative."""
         check_is_fitted(self)
         if not isinstance(self._rule, PlugIn) or len(self._owners) > len(self.classes_):
-            raise ValueError('a boundary is a quadric only for rule="plug_in" and components=1')
+            raise InputError('a boundary is a quadric only for rule="plug_in" and components=1')
         names = self.classes_.tolist()
         if strangers := [name for name in (a, b) if name not in names]:
-            raise ValueError(f"there is no class {strangers[0]!r}; the classes are {names}")
+            raise InputError(f"there is no class {strangers[0]!r}; the classes are {names}")
         return self._rule.boundary(names.index(a), names.index(b), self.priors_)
 
     def __sklearn_tags__(self) -> Any:
@@ -132,9 +133,9 @@ class Discriminant(ClassifierMixin, BaseEstimator):
             priors = np.ones(len(counts)) if self.boundary == "nearest_mean" else counts
         if hasattr(priors, "keys"):  # A dict or a pandas series.
             if set(priors.keys()) != set(names):
-                raise ValueError(f"priors must name exactly the classes {names}")
+                raise InputError(f"priors must name exactly the classes {names}")
             priors = [priors[name] for name in names]
         priors = finite_array("priors", priors)
         if priors.shape != counts.shape or priors.min() <= 0:
-            raise ValueError(f"priors needs a positive number for each of the classes {names}")
+            raise InputError(f"priors needs a positive number for each of the classes {names}")
         return priors / priors.sum()

@@ -8,6 +8,8 @@ from functools import cache
 
 import numpy as np
 
+from vgmm_numpyro.errors import InputError
+
 # A class may well be called "none" or "-", but not one of these.
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n"})
 MISSING = NO_LABEL | {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", ".", ".."}
@@ -16,7 +18,7 @@ LOOKS_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d+([,.'\u2019\s]\d{3})*([.,]\d*)?(
 _POINTED = re.compile(r"-?[1-9]\d?\.\d{3}")
 
 
-class BadCell(ValueError):
+class BadCell(InputError):
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)
         self.row = row

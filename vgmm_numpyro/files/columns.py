@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files import cells
 from vgmm_numpyro.files.formats import as_text
 from vgmm_numpyro.files.layout import Sheet
@@ -50,7 +51,7 @@ class Columns:
                 "several columns are" if matches else "no column is",
                 ", ".join(map(repr, self.names)),
             )
-            raise ValueError(f"{problem} named {name!r}; the file has {present}")
+            raise InputError(f"{problem} named {name!r}; the file has {present}")
         return matches[0]
 
     def measurements(self, wanted: Sequence[str] | None, others: Sequence[str | None]) -> Table:
@@ -65,10 +66,10 @@ class Columns:
                 f"left out {self.names[j]!r}: {why}" for j, why in reasons.items() if why
             ]
         if not chosen:
-            raise ValueError(f"no column holds measurements ({'; '.join(self.notes)})")
+            raise InputError(f"no column holds measurements ({'; '.join(self.notes)})")
         values = np.column_stack([self.numbers(j) for j in chosen])
         if not len(values):
-            raise ValueError("the file has no rows of numbers")
+            raise InputError("the file has no rows of numbers")
         self.used = set(chosen)
         for column, name in ((self.sheet.columns[j], self.names[j]) for j in chosen):
             if not (
@@ -136,9 +137,9 @@ class Columns:
         )
         return set().union(*map(cells.decimal_marks, texts))
 
-    def _at(self, row: int, index: int, problem: str) -> ValueError:
+    def _at(self, row: int, index: int, problem: str) -> InputError:
         place = f"{self.sheet.line_word} {self.sheet.lines[row]}, column {self.names[index]!r}"
-        return ValueError(f"{place}: {problem}")
+        return InputError(f"{place}: {problem}")
 
     def _why_left_out(self, index: int) -> str | None:
         column = self.sheet.columns[index]

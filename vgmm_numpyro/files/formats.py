@@ -12,6 +12,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from vgmm_numpyro.data.disk import data_columns
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files.layout import Grid, Sheet, laid_out
 
 _SEPARATORS = "\t;|,"
@@ -33,7 +34,7 @@ def _text(data: bytes, separator: str | None) -> Grid:
         matches, key=lambda each: each.encoding == "cp1252", default=None
     )  # It fits anything.
     if match is None or "\0" in (text := str(match)):
-        raise ValueError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
+        raise InputError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
     if re.match(r"(?i)sep=.[\r\n]", text):  # Excel's way to name the separator
         separator, text = text[4], text[5:]
     separator = separator or _separator(text)
@@ -47,7 +48,7 @@ def _text(data: bytes, separator: str | None) -> Grid:
             lines.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"line {line} is not valid CSV ({error}); is a quote left open?"
         ) from error
     return Grid(rows, lines, [], separator)
@@ -72,7 +73,7 @@ def _workbook(data: bytes, name: str | None) -> Grid:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
-            raise ValueError(f"no sheet is named {name!r}; the file has {book.sheet_names}")
+            raise InputError(f"no sheet is named {name!r}; the file has {book.sheet_names}")
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         merges = b"opendocument" not in data[:100]  # Calamine cannot see those of an .ods file.
         sheets = {
@@ -80,7 +81,7 @@ def _workbook(data: bytes, name: str | None) -> Grid:
             for title in ([name] if name is not None else shown or book.sheet_names)
         }
     except CalamineError as error:
-        raise ValueError(f"this cannot be read as a workbook: {error}") from error
+        raise InputError(f"this cannot be read as a workbook: {error}") from error
     title = max(sheets, key=lambda t: sum(isinstance(c, float | int) for r in sheets[t] for c in r))
     notes = [f"read the sheet {title!r}; --sheet picks another"] * (len(sheets) > 1)
     rows = [list(map(as_text, row)) for row in sheets[title]]
@@ -103,7 +104,7 @@ def _parquet(data: bytes) -> Sheet:
     try:
         table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
     except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"this cannot be read as Parquet: {error}") from error
+        raise InputError(f"this cannot be read as Parquet: {error}") from error
 
     def cells(column: Any) -> Any:
         kinds = (pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from typing import Any
 
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files.cells import count_numbers, is_missing
 
 _ROWS_TO_JUDGE_BY = 200
@@ -51,13 +52,13 @@ def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
     filled = [index for index, row in enumerate(grid.rows) if not all(map(is_missing, row))]
     rows, lines = [grid.rows[i] for i in filled], [grid.lines[i] for i in filled]
     if not any(map(count_numbers, rows)):
-        raise ValueError("the file has no rows of numbers")
+        raise InputError("the file has no rows of numbers")
     header, start = (None, 0) if has_header is False else _header_and_start(rows)
     if has_header and header is None:
         header, start = start, start + 1
     stop = _end_of_data(rows, start)
     if start >= stop:
-        raise ValueError("the file has no rows of numbers")
+        raise InputError("the file has no rows of numbers")
 
     notes = list(grid.notes)
     if header is None:
@@ -77,7 +78,7 @@ def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
         if len(row) != len(names) and (
             header is None or any(row[len(names) :] + names[len(row) :])
         ):
-            raise ValueError(
+            raise InputError(
                 f"line {line} has {len(row)} cells, but line {first_line} has {len(names)} "
                 f"(split at {grid.separator!r}): {str(grid.separator).join(row)[:60]!r}"
             )

@@ -14,6 +14,7 @@ import numpy as np
 from vgmm_numpyro import archive
 from vgmm_numpyro.data.processes import failing_together
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.values import flattened, section
 
 KIND, VERSION = "vgmm_numpyro checkpoint", 1
@@ -58,7 +59,7 @@ class Checkpoint:
                     changed = [n for n, text in settings.items() if header["settings"][n] != text]
                     changed = ["data"] * (header["data"] != data) or changed
                 if changed and file.arrays:  # One with no progress has nothing to lose.
-                    raise ValueError(
+                    raise InputError(
                         f"the checkpoint {path} is of a fit with other {' and '.join(changed)}; "
                         "delete it, or give another path"
                     )

@@ -14,6 +14,7 @@ import numpy as np
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.group_means import GroupMeans
 from vgmm_numpyro.families.linalg import diagonal, lower_inverse
 from vgmm_numpyro.families.quadratic import Quadratic
@@ -28,7 +29,7 @@ _STRONGEST_ECHO = 0.999
 _MOST_NUDGED_CELLS = 2**26
 
 
-class TooLarge(ValueError):
+class TooLarge(InputError):
     """The fit has too many statistics for linear response."""
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.families.gaps import by_number_of_gaps, gaps_in
 from vgmm_numpyro.mixture.predictive import Predictive
 from vgmm_numpyro.threads import in_threads
@@ -34,7 +35,7 @@ def by_row(
         with np.errstate(over="ignore", invalid="ignore"):
             logits = logits_of(law, rows, part)
         if not (usable := np.isfinite(logits.max(0))).all():
-            raise ValueError(
+            raise InputError(
                 f"row {np.arange(len(table.values))[index][usable.argmin()]} of x is so far from "
                 "every component that its squared distance is beyond floating point"
             )

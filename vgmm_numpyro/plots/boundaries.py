@@ -10,6 +10,7 @@ import numpy as np
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import column_labels
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
 from vgmm_numpyro.result import Fit
@@ -26,7 +27,7 @@ def boundaries(model: Any, x: Any, y: Any = None, *, ax: Any = None) -> Any:
     fitted = model.columns if is_fit else tuple(getattr(model, "feature_names_in_", ()))
     table, ax = as_table(x, fitted), style.axes(ax)
     if table.values.shape[1] != 2:
-        raise ValueError(f"boundaries draws a model of two columns, not {table.values.shape[1]}")
+        raise InputError(f"boundaries draws a model of two columns, not {table.values.shape[1]}")
     names = tuple(model.cluster_names if is_fit else model.classes_.tolist())
 
     def chances(rows: np.ndarray) -> np.ndarray:

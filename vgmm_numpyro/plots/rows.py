@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from vgmm_numpyro.data.arguments import weighted
 from vgmm_numpyro.data.table import Table, column_labels, row_slices
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.mixture.summary import active
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
@@ -40,7 +41,7 @@ def components(
     scene, ax = _Scene.of(fit, x, groups, sample_weight), style.axes(ax)
     chosen = scene.chosen(columns, 2)
     if len(chosen) != 2:
-        raise ValueError(f"components draws two columns, not {len(chosen)}; see density and pairs")
+        raise InputError(f"components draws two columns, not {len(chosen)}; see density and pairs")
     scene.pair(ax, *chosen)
     scene.annotate(ax, chosen)
     return ax
@@ -83,7 +84,7 @@ def pairs(
     if axes is None:
         axes = style.pyplot_figure(*_square(size)).subplots(size, size, squeeze=False)
     if np.shape(axes) != (size, size):
-        raise ValueError(f"{size} columns need {size} x {size} axes, not {np.shape(axes)}")
+        raise InputError(f"{size} columns need {size} x {size} axes, not {np.shape(axes)}")
     wrapped = textwrap.TextWrapper(_CHARACTERS_BY_PANEL, break_on_hyphens=False).fill
     for (down, across), ax in np.ndenumerate(axes):
         if down > across:

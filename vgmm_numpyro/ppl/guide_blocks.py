@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.families.gaps import gap_columns
 from vgmm_numpyro.families.quadratic import Quadratic
 from vgmm_numpyro.families.stick_breaking import StickBreaking
@@ -70,7 +71,7 @@ def guide_components(fit: Fitlike, groups: Any = None) -> Expected:
     q = replace(fit.posterior, **params.components_from(values, frame))
     draw_components(q)
     if q.group_means is not None and groups is None:
-        raise ValueError("this fit's means vary by group, so guide_components needs groups")
+        raise InputError("this fit's means vary by group, so guide_components needs groups")
     group = None if q.group_means is None else group_numbers(groups, fit.prior)
     return Expected(q.expected_log_likelihood(), group)
 
@@ -85,7 +86,7 @@ def guide_assignments(
 ) -> None:
     """The guide for `likelihood`. `log_weights` is their mean under the guide, (K,) or (N, K)."""
     if not isinstance(components, Expected):
-        raise TypeError("guide_assignments takes the components that guide_components returns")
+        raise InputTypeError("guide_assignments takes the components that guide_components returns")
     # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
     log_weights, (density, group) = jax.lax.stop_gradient((log_weights, components))
     rows, gaps = row_array(x), None

@@ -13,6 +13,7 @@ from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.prior_checks import checked_prior, in_full_shapes
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.mixture.labels import allowed, slot_ranges, unlabelled
 from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
 
@@ -35,7 +36,7 @@ def model_prior(x: Any, prior: Prior, groups: Any, labels: Any) -> Prior:
     prior = prior_arrays(prior, columns)
     require_annotations(prior, groups, labels)
     if groups is not None and len(groups) != n_rows:
-        raise ValueError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
+        raise InputError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
     return prior
 
 
@@ -45,9 +46,9 @@ def prior_arrays(prior: Prior, columns: int | None = None) -> Prior:
         *prior.pooling_fields,
     }
     if not whole:
-        raise ValueError("the model and guide need a vg.Prior with every field; fit.prior is one")
+        raise InputError("the model and guide need a vg.Prior with every field; fit.prior is one")
     if np.ndim(prior.concentration) != 1:
-        raise ValueError("the model and guide need a concentration for each component, to know K")
+        raise InputError("the model and guide need a concentration for each component, to know K")
     sizes = (
         size for part in (prior.mean, prior.scale, prior.resolution) for size in np.shape(part)
     )

@@ -8,6 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl import variants
 from vgmm_numpyro.ppl.inputs import (
@@ -131,7 +132,7 @@ def _checked_rows(x: Any, log_weights: Array, parts: Components) -> Array:
         ("means", parts[0].shape[:-2]),
     ):
         if leading not in ((), (len(rows),)):
-            raise ValueError(
+            raise InputError(
                 f"there are {len(rows)} rows, but {leading[0]} sets of {name}; "
                 "if they vary by group, pass groups to the block that makes them"
             )

@@ -18,6 +18,7 @@ import numpyro
 from numpyro.distributions import constraints
 
 from vgmm_numpyro.arrays import Array, namespace, special
+from vgmm_numpyro.errors import InputTypeError
 from vgmm_numpyro.families.gauss_wishart import GaussWishart
 from vgmm_numpyro.families.group_means import GroupMeans
 from vgmm_numpyro.fitted import Fitted
@@ -33,7 +34,7 @@ _WEIGHTS_PACE = 0.25
 def guide_params(fit: Fitted) -> dict[str, Array]:
     """The parameters under which `guide(x, fit.prior)` is the fit's posterior."""
     if not isinstance(fit, Fitted):
-        raise TypeError(f"guide_params takes a Fit, not {type(fit).__name__}")
+        raise InputTypeError(f"guide_params takes a Fit, not {type(fit).__name__}")
     return to_params(fit.posterior, fit.prior)
 
 
