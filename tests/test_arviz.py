@@ -120,6 +120,15 @@ def test_relabelled_chains_mix_and_arviz_reads_them():
     assert list(ranking.index) == ["two", "one"]
 
 
+def test_a_row_with_no_values_leaves_the_loo_of_the_others():
+    holed = np.insert(RAW_FAITHFUL, 5, np.nan, axis=0)
+    data = [vg.to_arviz(vg.fit(x, 2), x) for x in (RAW_FAITHFUL, holed)]
+    assert 5 not in data[1].log_likelihood["observation"]
+    loos = [az.loo(each) for each in data]
+    whole, gappy = (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo for loo in loos)
+    assert gappy == pytest.approx(whole, abs=1)
+
+
 def test_many_rows_are_thinned_unless_asked_for(monkeypatch):
     monkeypatch.setattr("vgmm_numpyro.diagnostics.export.MOST_CELLS", 3000)
     x = blobs()[0]

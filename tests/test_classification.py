@@ -153,7 +153,24 @@ def test_several_components_learn_a_checkerboard(boundary, rule):
     assert Discriminant(boundary, rule, components=5).fit(x, y).score(x, y) > 0.99
 
 
-@parametrize_with_checks([VariationalMixture(), Discriminant(), Whitener()])
+def test_a_singular_shared_covariance_is_the_limit_of_a_ridge():
+    (x, y), model = WINE, Discriminant("linear", "plug_in")
+    expected = model.fit(x, y).predict_proba(x)
+    padded = np.column_stack([x, x[:, 0] + x[:, 1], np.ones(len(x))])
+    assert_allclose(model.fit(padded, y).predict_proba(padded), expected, atol=1e-5)
+    telling = np.column_stack([x[:, 2], y])
+    assert model.fit(telling, y).score(telling, y) == 1
+
+
+@parametrize_with_checks(
+    [
+        VariationalMixture(),
+        Discriminant(),
+        Discriminant("linear", "plug_in"),
+        Discriminant("nearest_mean", "plug_in"),
+        Whitener(),
+    ]
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

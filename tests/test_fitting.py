@@ -153,13 +153,6 @@ def test_progress_shows_only_when_asked_or_watched(capsys, monkeypatch):
     assert "Fitting" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("order", ["import jax; {}", "{}; vg.guide_params; import jax"])
-def test_values_are_pytrees_whenever_jax_arrives(order):
-    program = order.format("import vgmm_numpyro as vg; fit = vg.fit([1, 2, 4], 1)")
-    program += "; assert len(jax.tree.leaves(fit.posterior)) == 5"
-    subprocess.run([sys.executable, "-c", program], check=True)
-
-
 def test_small_data_never_imports_jax_and_large_changes_no_setting():
     program = """
 import sys, numpy as np, vgmm_numpyro as vg

@@ -42,6 +42,17 @@ def test_takes_the_default_fits_model_but_not_its_answer(method):
     assert_allclose(fit.counts, best.counts, atol=0.1)
 
 
+@pytest.mark.parametrize("as_fit", [False, True])
+def test_a_learned_base_follows_the_order_of_the_start(as_fit):
+    x, labels = blobs()
+    x, labels = x[:230], labels[:230]
+    groups, lighter_first = np.arange(230) % 10, np.eye(2)[1 - labels]
+    best = vg.fit(x, groups=groups, init=lighter_first)
+    fit = vg.fit(x, groups=groups, init=best if as_fit else lighter_first, method="natural")
+    assert fit.elbo == pytest.approx(best.elbo, abs=0.1)
+    assert_allclose(fit.counts, [30, 200], atol=0.1)
+
+
 def test_elbo_is_exact_when_stopped_early():
     x = penguins()[0]
     with pytest.warns(vg.ConvergenceWarning):

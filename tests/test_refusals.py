@@ -44,7 +44,7 @@ def with_cell(value, rows=10, row=7):
     ],
 )
 def test_bad_rows(x, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
+    with pytest.raises(vg.InputError, match=cause):
         vg.fit(x, 2)
 
 
@@ -75,7 +75,7 @@ def test_bad_rows(x, cause):
     ],
 )
 def test_bad_arguments(arguments, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
+    with pytest.raises(vg.InputError, match=cause):
         vg.fit(FAITHFUL, **{"components": 2} | arguments)
 
 
@@ -103,7 +103,7 @@ def test_bad_arguments(arguments, cause):
     ],
 )
 def test_bad_prior(fields, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
+    with pytest.raises(vg.InputError, match=cause):
         vg.fit(FAITHFUL, 2, prior=vg.Prior(**fields))
 
 
@@ -120,10 +120,10 @@ def test_bad_prior(fields, cause):
 )
 def test_bad_query(method, x, cause):
     fit = vg.fit(pd.DataFrame(FAITHFUL, columns=["a", "b"]), 2)
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(vg.InputError, match=cause):
         getattr(fit, method)(x)
 
 
 def test_ties_without_rounding():
-    with pytest.raises(ValueError, match="resolution"):
+    with pytest.raises(vg.InputError, match="resolution"):
         vg.fit(np.random.default_rng(0).poisson(3, 500), prior=vg.Prior(resolution=0))

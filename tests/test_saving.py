@@ -104,6 +104,24 @@ def test_cut_damaged_foreign_and_newer_files_are_refused_by_name(tmp_path):
             vg.load(path)
 
 
+def test_a_file_that_lacks_a_member_is_refused_by_name(tmp_path):
+    with zipfile.ZipFile(VERSION_1) as whole:
+        for lost in whole.namelist():
+            with zipfile.ZipFile(tmp_path / "suspect", "w") as file:
+                for name in set(whole.namelist()) - {lost}:
+                    file.writestr(name, whole.read(name))
+            with pytest.raises(vg.InputError, match="suspect is not a whole"):
+                vg.load(tmp_path / "suspect")
+
+
+def test_a_bug_in_loading_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setattr(vg.Fit, "__post_init__", lambda _: int("ours"))
+    monkeypatch.setattr(vg.Prior, "belief", lambda _: int("ours"))
+    with pytest.raises(ValueError, match="ours") as caught:
+        vg.load(VERSION_1)
+    assert not isinstance(caught.value, vg.InputError)
+
+
 class Killed(BaseException):
     pass
 

@@ -54,32 +54,36 @@ def write(
                 np.save(member, array, allow_pickle=False)
 
 
+class Contents(dict[str, Any]):
+    """A header or some arrays. Asking for one that is absent is the file's fault."""
+
+    def __missing__(self, name: str) -> Any:
+        raise InputError(f"a part is absent ({name})")
+
+
 @contextmanager
-def reading(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """The header and arrays. Any fault in them, or in their use, names the file."""
+def reading(path: PathLike, kind: str, newest: int) -> Iterator[tuple[Contents, Contents]]:
+    """The header and arrays. An `InputError` about them comes out with the file's name."""
+    damaged = f"{path} is not a whole {kind}"
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                header = json.loads(archive.read(_HEADER))
-                if header["format"] != kind:
-                    raise InputError(f"it is a {header['format']}")
-                if header["version"] > newest:
-                    raise _Newer(header["version"])
+                header = Contents(json.loads(archive.read(_HEADER)))
                 members = [name for name in archive.namelist() if name != _HEADER]
-                arrays = {name.removesuffix(".npy"): _array(archive, name) for name in members}
-            yield header, arrays
-        except _Newer as newer:
-            raise InputError(
-                f"{path} has format version {newer}, and this vgmm_numpyro reads up to {newest}; "
-                "install a newer one"
-            ) from None
-        except Exception as error:  # A damaged zip raises a dozen kinds.
-            cause = f"a part is absent ({error.args[0]})" if isinstance(error, KeyError) else error
-            raise InputError(f"{path} is not a whole {kind}: {cause}") from error
-
-
-class _Newer(Exception):
-    pass
+                arrays = Contents({n.removesuffix(".npy"): _array(archive, n) for n in members})
+        except Exception as error:  # The libraries raise a dozen kinds for a damaged zip.
+            raise InputError(f"{damaged}: {error}") from error
+    if header.get("format") != kind:
+        raise InputError(f"{damaged}: it is a {header.get('format', 'zip of something else')}")
+    if header.get("version") not in range(1, newest + 1):
+        raise InputError(
+            f"{path} has format version {header.get('version')}, and this vgmm_numpyro reads up "
+            f"to {newest}; install a newer one"
+        )
+    try:
+        yield header, arrays
+    except InputError as error:
+        raise InputError(f"{damaged}: {error}") from error
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

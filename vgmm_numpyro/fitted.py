@@ -17,7 +17,7 @@ from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.clusters import Clusters, find_clusters
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.mixture.summary import Summary, active
-from vgmm_numpyro.values import map_arrays, read_only, register_pytrees
+from vgmm_numpyro.values import map_arrays, read_only
 
 _GROUPS_TO_JUDGE_BY = 7
 
@@ -61,7 +61,6 @@ class Fitted:
     dtype: str = "float64"
 
     def __post_init__(self) -> None:
-        register_pytrees()
         for name in ("prior", "posterior", "summary", "elbo_trace", "missed"):
             if (part := getattr(self, name)) is not None:
                 object.__setattr__(self, name, map_arrays(read_only, part))

@@ -13,7 +13,7 @@ import numpy as np
 
 from vgmm_numpyro.archive import PathLike
 from vgmm_numpyro.data import arguments
-from vgmm_numpyro.data.annotations import AnnotatedRows
+from vgmm_numpyro.data.annotations import AnnotatedRows, checked_vary
 from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.data.processes import failing_together, is_spread, require_agreement
 from vgmm_numpyro.data.reading import as_table
@@ -24,7 +24,7 @@ from vgmm_numpyro.fitted import Fitted
 from vgmm_numpyro.inference.checkpoint import Checkpoint, digest
 from vgmm_numpyro.inference.default_prior import left_to_learn
 from vgmm_numpyro.inference.progress import progress_bar
-from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.prior import PROCESSES, Prior
 from vgmm_numpyro.result import Fit
 from vgmm_numpyro.solver import METHODS, Settings, solve
 from vgmm_numpyro.values import flattened
@@ -78,6 +78,28 @@ def fit(
         distributed: Whether `x` is this process's share of the rows, under `jax.distributed`.
     """
     distributed = distributed or is_spread(x)
+    with failing_together(distributed):  # Before the rows, which may take long to read.
+        settings = Settings(
+            None,
+            None,
+            seed=arguments.whole_number("seed", seed, 0),
+            method=arguments.one_of("method", method, METHODS),
+            batch_size=_checked_batch_size(batch_size, method, distributed),
+            tol=None if tol is None else arguments.checked_tol(tol),
+            max_iter=None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1),
+            dtype=arguments.checked_dtype(dtype),
+        )
+        if not isinstance(prior := Prior() if prior is None else prior, Prior):
+            raise InputTypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
+        if not isinstance(checkpoint, str | os.PathLike | None):
+            raise InputTypeError(f"checkpoint must be a path, not {checkpoint!r}")
+        if not isinstance(components, Mapping | None):
+            arguments.require_room(arguments.whole_number("components", components, 1), 1, 1, 0)
+        covariance = prior.covariance if covariance is None else covariance
+        arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
+        arguments.one_of("prior.process", prior.process, PROCESSES)
+        vary = checked_vary(vary, prior, groups is not None)
+
     table_of = init.matching_table if isinstance(init, Fit) else as_table
     rows = AnnotatedRows.read(table_of, x, (sample_weight, groups, labels), distributed)
     if rows.table.count < 1.5 < rows.table.n_rows / 2:
@@ -86,8 +108,6 @@ def fit(
     n_rows, columns = rows.table.n_rows, rows.table.values.shape[1]
 
     with failing_together(distributed):
-        if not isinstance(prior := Prior() if prior is None else prior, Prior):
-            raise InputTypeError(f"prior must be a vg.Prior, not {type(prior).__name__}")
         prior = rows.recorded_in(prior, vary, components)
         table = rows.under(prior)
         if init is not None and not isinstance(init, Fit):
@@ -97,18 +117,8 @@ def fit(
         )
         arguments.require_room(slots or 1, n_rows, columns, table.n_groups)
         priors = _candidates(prior, covariance, slots, columns)
-        settings = Settings(
-            slots,
-            init,
-            seed=arguments.whole_number("seed", seed, 0),
-            method=arguments.one_of("method", method, METHODS),
-            batch_size=_checked_batch_size(batch_size, method, n_rows, distributed),
-            tol=None if tol is None else arguments.checked_tol(tol),
-            max_iter=None if max_iter is None else arguments.whole_number("max_iter", max_iter, 1),
-            dtype=arguments.checked_dtype(dtype),
-        )
-        if not isinstance(checkpoint, str | os.PathLike | None):
-            raise InputTypeError(f"checkpoint must be a path, not {checkpoint!r}")
+        batch_size = arguments.checked_batch_size(batch_size, n_rows)
+        settings = replace(settings, slots=slots, init=init, batch_size=batch_size)
 
     if distributed or checkpoint is not None:
         digests = _digests(table, priors, settings)
@@ -143,20 +153,16 @@ def _digests(table: Table, priors: list[Prior], settings: Settings) -> dict[str,
     return {name: hashlib.sha256(repr(text).encode()).hexdigest() for name, text in texts.items()}
 
 
-def _checked_batch_size(batch_size: Any, method: str, n_rows: int, distributed: bool) -> int | None:
+def _checked_batch_size(batch_size: Any, method: str, distributed: bool) -> int | None:
     if method == "cavi" and batch_size is not None:
         raise InputError('batch_size needs method="svi" or method="natural"')
     if distributed and (method == "svi" or batch_size is not None):
         raise InputError('several processes cannot take method="svi" or a batch_size')
-    return arguments.checked_batch_size(batch_size, n_rows)
+    return arguments.checked_batch_size(batch_size, np.inf)
 
 
-def _candidates(
-    prior: Prior, covariance: str | None, slots: int | None, columns: int
-) -> list[Prior]:
+def _candidates(prior: Prior, covariance: str, slots: int | None, columns: int) -> list[Prior]:
     """The checked prior for each type of covariance to try. "auto" skips those it rules out."""
-    covariance = prior.covariance if covariance is None else covariance
-    arguments.one_of("covariance", covariance, [*COVARIANCES, "auto"])
     if slots and prior.classes:
         prior = replace(prior, classes=prior.classes + (None,) * (slots - len(prior.classes)))
     priors, errors = [], []
@@ -181,7 +187,12 @@ def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fitted
         return _best(table, priors, settings)
     usual = replace(settings, init=None, tol=None, max_iter=None, method="cavi", batch_size=None)
     default = _best(table, priors, replace(usual, checkpoint=settings.checkpoint.of("default")))
-    result = _best(table, [default.prior], replace(settings, slots=default.n_components))
+    settings, prior = replace(settings, slots=default.n_components), default.prior
+    if settings.init is not None and "group_base" in default.learned:
+        # The base has an entry for each component, in the default's order. The start has its own.
+        ordered = replace(usual, slots=settings.slots, init=settings.init, checkpoint=Checkpoint())
+        prior = _best(table, [replace(prior, group_base=None)], ordered).prior
+    result = _best(table, [prior], settings)
     if result.converged:
         warn_if_local(result, default)
     return replace(result, learned=default.learned, estimated=default.estimated)

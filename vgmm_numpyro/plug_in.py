@@ -16,11 +16,15 @@ from vgmm_numpyro.gaussian import Gaussian
 from vgmm_numpyro.inference.rowwise import cells_by_row
 from vgmm_numpyro.threads import in_threads
 
+_RIDGE = 1e-8  # of each column's variance. Any less would be lost to rounding.
+
 
 @dataclass(frozen=True)
 class PlugIn:
     weights: np.ndarray
     gaussians: list[Gaussian]
+    roots: np.ndarray
+    """Each R, where R R^T is the precision that the rule uses."""
 
     @staticmethod
     def estimate(
@@ -38,22 +42,22 @@ class PlugIn:
         gaussians = [
             replace(g, covariance=s / n) for g, s, n in zip(own, scatters, dofs, strict=True)
         ]
-        for gaussian, count, owner in zip(gaussians, counts, owners, strict=True):
-            if gaussian.is_singular:
-                subject = f"{owner} has {count:.6g} rows"
-                if structure.across_components:
-                    subject = f"there are {counts.sum():.6g} rows about {len(counts)} means"
-                raise InputError(
-                    f"the plug-in rule cannot invert a singular covariance: {subject} in "
-                    f"{x.values.shape[1]} columns. It needs more rows than columns, none "
-                    'of them constant or a combination of others. rule="predictive" does not'
-                )
-        return PlugIn(counts / counts.sum(), gaussians)
+        if structure.across_components and gaussians[0].is_singular:
+            # The limit of a vanishing ridge: a direction with no spread counts only if the classes
+            # differ along it, and then it decides.
+            total = Gaussian.estimate(x, sample_weight=copies).covariance.diagonal()
+            ridge = np.diag(_RIDGE * np.where(total > 0, total, 1))
+            dofs, ridges = structure.pooled(np.ones(1), ridge[None])
+            shared = replace(own[0], covariance=gaussians[0].covariance + ridges[0] / dofs[0])
+            roots = [shared.precision_root] * len(own)
+        else:
+            roots = list(map(_precision_root, gaussians, counts, owners))
+        return PlugIn(counts / counts.sum(), gaussians, np.array(roots))
 
     def log_joint(self, x: np.ndarray) -> np.ndarray:
         """ln p(x, k), less D ln(2 pi) / 2, (N, K)."""
         means = np.array([each.mean for each in self.gaussians])
-        roots = np.array([each.precision_root for each in self.gaussians])
+        roots = self.roots
         density = Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots)
         parts = row_slices(len(x), cells_by_row(means, gaps=False))
         return np.concatenate(
@@ -64,7 +68,7 @@ class PlugIn:
         """(S, c, F), where g_i - g_j = x^T S x + 2 c^T x + F."""
 
         def terms(k: int) -> tuple[np.ndarray, np.ndarray, float]:
-            mean, root = self.gaussians[k].mean, self.gaussians[k].precision_root
+            mean, root = self.gaussians[k].mean, self.roots[k]
             white = mean @ root
             return (
                 root @ root.T,
@@ -74,3 +78,13 @@ class PlugIn:
 
         (s_i, c_i, f_i), (s_j, c_j, f_j) = terms(i), terms(j)
         return s_i - s_j, c_i - c_j, float(f_i - f_j)
+
+
+def _precision_root(gaussian: Gaussian, count: float, owner: str) -> np.ndarray:
+    if gaussian.is_singular:
+        raise InputError(
+            f"the plug-in rule cannot invert a singular covariance: {owner} has {count:.6g} rows "
+            f"in {len(gaussian.mean)} columns. It needs more rows than columns, none of them "
+            'constant or a combination of others. rule="predictive" does not'
+        )
+    return gaussian.precision_root

@@ -12,8 +12,8 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import finite_array, whole_number
 from vgmm_numpyro.data.categories import Categories, is_one_name
-from vgmm_numpyro.data.frames import like_input
-from vgmm_numpyro.data.reading import as_table, is_frame
+from vgmm_numpyro.data.frames import as_frame, like_input
+from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Names, Table, column_labels, row_slices
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.families.gaps import gaps_in
@@ -148,12 +148,7 @@ class Predictor(ABC):
                 raise InputError("groups was passed, but the fit was made without any")
             return table
         each = not is_one_name(groups, self.groups)
-        if (
-            not each
-            and groups not in self.groups
-            and is_frame(x)
-            and groups in getattr(x, "columns", ())
-        ):
+        if not each and groups not in self.groups and groups in getattr(as_frame(x), "columns", ()):
             raise InputError(f"groups takes the names themselves: pass x[{groups!r}]")
         named = Categories.of("groups", groups if each else [groups], n_rows if each else 1)
         codes = named.among(self.groups, "groups", strict=False)

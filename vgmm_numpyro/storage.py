@@ -13,9 +13,9 @@ from vgmm_numpyro import archive
 from vgmm_numpyro.data.prior_checks import checked_prior
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.fitted import Fitted
-from vgmm_numpyro.mixture.prior import Prior
+from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
 from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.values import flattened, restored, section
+from vgmm_numpyro.values import flattened, restored
 
 KIND, VERSION = "vgmm_numpyro fit", 1
 
@@ -44,11 +44,13 @@ def write(fit: Fitted, path: archive.PathLike) -> None:
 def read(path: archive.PathLike) -> Fitted:
     with archive.reading(path, KIND, VERSION) as (header, arrays):
         prior = replace(
-            Prior().changed(section(arrays, "prior")),
+            Prior(),
             **{name: header[name] for name in ("process", "covariance", "missing")},
             **{name: _name(header[name]) for name in ("vary", "groups", "classes")},
         )
-        summary = Summary(**section(arrays, "summary"))
+        fields = ("concentration", *COMPONENT_FIELDS, "resolution", *prior.pooling_fields)
+        prior = prior.changed({name: arrays[f"prior.{name}"] for name in fields})
+        summary = _summary(arrays, len(prior.groups))
         checked_prior(prior, *summary.mean.shape)
         blank = prior.belief().updated(summary.scaled(0))
         for name, array in flattened(posterior=blank).items():
@@ -66,6 +68,18 @@ def read(path: archive.PathLike) -> Fitted:
             estimated=frozenset(header["estimated"]),
             **{name: header[name] for name in _PLAIN},
         )
+
+
+def _summary(arrays: archive.Contents, groups: int) -> Summary:
+    if arrays["summary.mean"].ndim != 2:
+        raise InputError("summary.mean is not a matrix")
+    size, columns = arrays["summary.mean"].shape
+    shapes = {"count": (), "mean": (columns,), "scatter": (columns, columns), "entropy": ()}
+    shapes |= {"group_count": (groups,), "group_mean": (groups, columns)} if groups else {}
+    for name, shape in shapes.items():
+        if arrays[f"summary.{name}"].shape != (size, *shape):
+            raise InputError(f"summary.{name} does not suit the rest")
+    return Summary(**{name: arrays[f"summary.{name}"] for name in shapes})
 
 
 def _spelled(name: Hashable) -> Any:

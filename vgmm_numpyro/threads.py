@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,8 +16,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 16
-_lock = threading.Lock()
-_limits: list[Any] = []
+_limiting = threading.Lock()
+_this_thread = threading.local()
 
 
 def cores() -> int:
@@ -28,22 +28,23 @@ def cores() -> int:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Have BLAS leave the cores to our threads. Its own would spin on them after each product."""
-    with _lock:  # The limit is the process's, so the last user to leave must be the one to lift it.
-        _limits.append(_limits[0] if _limits else _controller().limit(limits=1, user_api="blas"))
-    try:
+    # The limit is the process's, and only the thread that set it can lift it. So the first caller
+    # sets it and lifts it, and calls that overlap with that one leave it alone.
+    if not _limiting.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+        _limiting.release()
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, in order, with a bounded number of results waiting."""
     items = iter(items)
     first = list(islice(items, 2))
-    if len(first) < 2 or cores() == 1 or threading.current_thread().name.startswith(__name__):
+    if len(first) < 2 or cores() == 1 or hasattr(_this_thread, "is_worker"):
         yield from map(function, chain(first, items))
         return
     waiting: deque[Future[R]] = deque()
@@ -63,7 +64,7 @@ def _controller() -> ThreadpoolController:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), thread_name_prefix=__name__)
+    return ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_this_thread, "is_worker", 1))
 
 
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.

@@ -1,12 +1,12 @@
 """Immutable records of arrays, which become pytrees once JAX is in use."""
 
 import dataclasses
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
+from wrapt import register_post_import_hook
 
 from vgmm_numpyro.arrays import Array
 
@@ -15,22 +15,13 @@ T = TypeVar("T")
 STATIC = {"static": True}
 """The metadata of a field that is not an array."""
 
-_unregistered: list[type] = []
-
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def value(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass and a future pytree."""
-    _unregistered.append(cls)
+    """Make a class a frozen dataclass, and a pytree as soon as anything imports JAX."""
     dataclasses.dataclass(frozen=True, eq=False)(cls)
-    register_pytrees()
+    register_post_import_hook(lambda jax: jax.tree_util.register_dataclass(cls), "jax")
     return cls
-
-
-def register_pytrees() -> None:
-    """Tell JAX about the values, if something has imported it."""
-    while _unregistered and "jax" in sys.modules:
-        sys.modules["jax"].tree_util.register_dataclass(_unregistered.pop())
 
 
 def map_arrays(function: Callable[..., Array], first: T, *others: T) -> T:

@@ -72,9 +72,8 @@ class AnnotatedRows:
         groups, labels = (each and each.across(table) for each in (self.groups, self.given_labels))
         return AnnotatedRows(table, self.kept, groups, labels)
 
-    def recorded_in(self, prior: Prior, vary: Any, components: Any) -> Prior:
+    def recorded_in(self, prior: Prior, vary: tuple[str, ...], components: Any) -> Prior:
         """The prior, told of these groups, classes and gaps."""
-        vary = self._checked_vary(vary, prior)
         used = replace(prior, vary=vary).pooling_fields
         unused = [name for name in POOLING_FIELDS if name in prior.given() and name not in used]
         if unused and not (self.groups or prior.groups):
@@ -102,21 +101,6 @@ class AnnotatedRows:
         """`under`, for rows that need have no labels."""
         return self.under(prior if self.labels else replace(prior, classes=()))
 
-    def _checked_vary(self, vary: Any, prior: Prior) -> tuple[str, ...]:
-        if self.groups is None:
-            if vary is not None:
-                raise InputError("vary says what differs by group, so it needs groups")
-            return ()
-        vary = (prior.vary or tuple(GROUP_FIELDS)) if vary is None else vary
-        asked = list(vary) if isinstance(vary, list | tuple | set | frozenset) else [vary]
-        if not asked:
-            raise InputError('vary must name "weights", "means" or both')
-        for aspect in asked:
-            one_of("vary", aspect, list(GROUP_FIELDS))
-        if "weights" in asked and prior.process == "stick_breaking":
-            raise InputError('weights that vary by group cannot be sticks; pass vary="means"')
-        return tuple(aspect for aspect in GROUP_FIELDS if aspect in asked)
-
     def _classes(self, components: Any, prior: Prior) -> tuple[Hashable, ...]:
         """The class of each slot that has one."""
         if self.labels is None:
@@ -135,6 +119,22 @@ class AnnotatedRows:
             raise InputError(f"components names {strangers[0]!r}, which is not among the labels")
         sizes = {n: whole_number(f"components[{n!r}]", components.get(n, 1), 1) for n in names}
         return tuple(name for name in names for _ in range(sizes[name]))
+
+
+def checked_vary(vary: Any, prior: Prior, grouped: bool) -> tuple[str, ...]:
+    if not grouped:
+        if vary is not None:
+            raise InputError("vary says what differs by group, so it needs groups")
+        return ()
+    vary = (prior.vary or tuple(GROUP_FIELDS)) if vary is None else vary
+    asked = list(vary) if isinstance(vary, list | tuple | set | frozenset) else [vary]
+    if not asked:
+        raise InputError('vary must name "weights", "means" or both')
+    for aspect in asked:
+        one_of("vary", aspect, list(GROUP_FIELDS))
+    if "weights" in asked and prior.process == "stick_breaking":
+        raise InputError('weights that vary by group cannot be sticks; pass vary="means"')
+    return tuple(aspect for aspect in GROUP_FIELDS if aspect in asked)
 
 
 def checked_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> Categories:

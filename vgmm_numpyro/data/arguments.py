@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.disk import is_on_disk, spooled
-from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data.frames import as_array
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.errors import InputError, InputTypeError
@@ -43,7 +43,7 @@ def checked_dtype(dtype: Any) -> str:
     raise InputError(f'dtype must be "float64" or "float32", not {dtype!r}')
 
 
-def checked_batch_size(batch_size: Any, n_rows: int) -> int | None:
+def checked_batch_size(batch_size: Any, n_rows: float) -> int | None:
     """None stands for all the rows."""
     if batch_size is None or whole_number("batch_size", batch_size, 1) >= n_rows:
         return None
@@ -73,11 +73,11 @@ def require_room(components: int, n_rows: int, columns: int, groups: int) -> Non
 
 def finite_array(name: str, given: Any) -> np.ndarray:
     try:
-        array = np.asarray(own_rows(given), dtype=np.float64)
+        array = as_array(given).astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputTypeError(f"{name} must be numeric: {error}") from error
     if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite, but holds NaN or an infinite value")
+        raise InputError(f"{name} must be finite, but holds a missing or infinite value")
     return array
 
 

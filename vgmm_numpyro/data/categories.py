@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.data.arguments import require_column
-from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data.frames import as_array
 from vgmm_numpyro.data.table import Names, Table
 from vgmm_numpyro.errors import InputError, InputTypeError
 
 UNKNOWN = -1
+_TIMES = {"time", "zoned time"}
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,13 @@ class Categories:
         """None, NaN and a frame's null are unknown."""
         require_column(argument, given)
         listed = isinstance(given, list | tuple)  # NumPy would turn a NaN among words into "nan".
-        cells = np.fromiter(given, object, len(given)) if listed else np.asarray(own_rows(given))
+        cells = np.fromiter(given, object, len(given)) if listed else as_array(given)
         cells = cells[:, 0] if cells.shape == (n_rows, 1) else cells
         if cells.shape != (n_rows,):
             raise InputError(
                 f"{argument} needs one name for each of {n_rows} rows, "
                 f"but its shape is {cells.shape}"
             )
-        if np.ma.is_masked(given):
-            cells = np.where(given.mask.ravel(), np.nan, cells.astype(object))
         if cells.dtype.kind in "iubfmM":
             distinct, codes = np.unique(cells, return_inverse=True)
             found = list(map(_plain, distinct))
@@ -75,8 +74,9 @@ class Categories:
                 )
             if strict:
                 raise InputError(f"{argument} holds {name!r}, which the fit did not see")
-        texts = [{isinstance(name, str) for name in each} for each in (self.names, names)]
-        if len(strangers) > 1 and texts[0].isdisjoint(texts[1]):
+        kinds = [set(map(_kind, each)) for each in (self.names, names)]
+        # One stranger of another kind may be a mere stand-in for "a new group", but not a time.
+        if (len(strangers) > 1 or kinds[0] & _TIMES) and kinds[0].isdisjoint(kinds[1]):
             raise InputTypeError(
                 f"{argument} holds {strangers[0]!r}, but the fit's are like {names[0]!r}"
             )
@@ -107,7 +107,17 @@ def _plain(name: Any) -> Any:
         name = name.astype(f"{name.dtype.kind}8[us]")  # Nanoseconds would come out as integers.
     if type(name) is datetime.date:
         return datetime.datetime.combine(name, datetime.time())
+    if isinstance(name, datetime.datetime) and name.tzinfo:
+        # In a named zone, a time of the hour that repeats each autumn equals no other zone's.
+        return name.astimezone(datetime.timezone(name.utcoffset() or datetime.timedelta()))
     return name.item() if isinstance(name, np.generic) else name
+
+
+def _kind(name: Hashable) -> str:
+    """Names of different kinds are never equal."""
+    if isinstance(name, datetime.datetime):
+        return "zoned time" if name.tzinfo else "time"
+    return "text" if isinstance(name, str) else "other"
 
 
 def is_one_name(given: Any, names: Names) -> bool:

@@ -39,14 +39,11 @@ def parquet_dataset(source: str | os.PathLike[str] | bytes) -> Iterator[Any]:
 
 def unmeasured_columns(dataset: Any) -> dict[str, str]:
     """Why each column that only lays out a folder, or that its first part lacks, is left out."""
-    stored = dict.fromkeys(
-        n for part in dataset.get_fragments() for n in part.physical_schema.names
-    )
+    parts = dataset.get_fragments()
+    stored = dict.fromkeys(name for part in parts for name in part.physical_schema.names)
     named = dataset.schema.names
     reasons = {name: "it partitions the folder" for name in named if name not in stored}
-    return reasons | {
-        name: "the folder's first part lacks it" for name in stored if name not in named
-    }
+    return reasons | {name: "the first part lacks it" for name in stored if name not in named}
 
 
 def index_columns(schema: Any) -> list[Any]:

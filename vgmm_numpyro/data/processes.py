@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -17,9 +16,9 @@ T = TypeVar("T")
 
 def is_spread(array: Any) -> bool:
     """Whether this is a `jax.Array` that other processes hold part of."""
-    jax = sys.modules.get("jax")
-    elsewhere = jax is not None and isinstance(array, jax.Array) and not array.is_fully_addressable
-    return elsewhere and not array.is_fully_replicated
+    if not hasattr(type(array), "is_fully_addressable"):  # Asking JAX would import it.
+        return False
+    return not (array.is_fully_addressable or array.is_fully_replicated)
 
 
 def own_rows(array: Any) -> Any:
@@ -72,11 +71,14 @@ def failing_together(distributed: bool) -> Iterator[None]:
     failure = None
     try:
         yield
-    except (ValueError, TypeError, OSError) as error:
+    except Exception as error:
         failure = error
-    for index, message in enumerate(gathered(failure and (str(failure) or repr(failure)))):
-        if message:
-            raise InputError(f"process {index}: {message}") from failure
+    own = failure and (str(failure) or repr(failure), isinstance(failure, InputError | OSError))
+    for index, report in enumerate(gathered(own)):
+        if report:
+            message, of_input = report
+            kind = InputError if of_input else RuntimeError
+            raise kind(f"process {index}: {message}") from failure
 
 
 def require_agreement(arguments: list[dict[str, Any]]) -> None:

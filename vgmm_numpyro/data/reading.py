@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
@@ -10,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.disk import parquet_batches, spooled
-from vgmm_numpyro.data.processes import own_rows
+from vgmm_numpyro.data import frames
+from vgmm_numpyro.data.disk import spooled
+from vgmm_numpyro.data.parquet import parquet_dataset, unmeasured_columns
 from vgmm_numpyro.data.table import Names, Table, row_slices
 from vgmm_numpyro.errors import InputError, InputTypeError
+
+_BATCH_CELLS = 2**20
 
 
 def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> Table:
@@ -22,8 +26,10 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
         return x
     if isinstance(x, str | os.PathLike):
         table = _from_parquet(x, names)
+    elif (frame := frames.as_frame(x)) is not None:
+        table = _from_frame(frame, names)
     else:
-        table = _from_frame(x, names) if is_frame(x) else _from_array(own_rows(x))
+        table = _from_array(x)
     n_rows, n_columns = table.values.shape
     if n_rows == 0 or n_columns == 0:
         raise InputError(f"x is empty: it has no {'rows' if n_rows == 0 else 'columns'}")
@@ -33,52 +39,49 @@ def as_table(x: Any, names: Names | None = None, columns: int | None = None) -> 
     return replace(table, has_gaps=_has_gaps(table))
 
 
-def is_frame(x: Any) -> bool:
-    if isinstance(x, np.ndarray | list | tuple):
-        return False
-    from narwhals.dependencies import is_into_dataframe, is_into_series
-
-    return is_into_dataframe(x) or is_into_series(x)
-
-
 def _from_parquet(path: str | os.PathLike[str], names: Names | None) -> Table:
     """Decoded once, into a temporary file that every pass can then map."""
-    if not os.fspath(path).lower().endswith((".parquet", ".pq")):
+    if not (os.path.isdir(path) or os.fspath(path).lower().endswith((".parquet", ".pq"))):
         raise InputTypeError(
             f"x must be an array, a data frame or a Parquet file, not {str(path)!r}"
         )
-    spelled = names and tuple(map(str, names))  # Parquet's names are all text.
-    batches = parquet_batches(path, spelled)
-    spelled = _from_frame(next(batches), spelled).names or ()
-    values = spooled((_from_frame(batch, spelled).values for batch in batches), len(spelled))
-    return Table(values, names or spelled)
+    with parquet_dataset(path) as dataset:
+        if not names:
+            left_out = unmeasured_columns(dataset)
+            for name, reason in left_out.items():
+                warnings.warn(f"left out {name!r} of {path}: {reason}", stacklevel=2)
+            stored = frames.data_columns(frames.as_frame(dataset.schema.empty_table()))
+            names = tuple(name for name in stored if name not in left_out)
+        if not names:
+            raise InputError("x is empty: it has no columns")
+        batches = dataset.to_batches(
+            columns=frames.matching_columns(dataset.schema.names, names),
+            batch_size=max(_BATCH_CELLS // len(names), 1),
+            use_threads=False,  # Threads would read ahead, and hold many batches.
+        )
+        blocks = (_from_frame(frames.as_frame(batch), names).values for batch in batches)
+        return Table(spooled(blocks, len(names)), names)
 
 
-def _from_frame(x: Any, names: Names | None) -> Table:
-    import narwhals
-
-    frame = narwhals.from_native(x, eager_only=True, allow_series=True)
-    if isinstance(frame, narwhals.Series):
+def _from_frame(frame: Any, names: Names | None) -> Table:
+    if frames.is_series(frame):
         if not frame.name or (names and len(names) > 1):
-            return _from_array(frame.to_numpy())
+            return _from_array(frames.series_cells(frame))
         frame = frame.to_frame()
-    names = names or tuple(frame.columns)
-    present = set(frame.columns)
-    if absent := [name for name in names if name not in present]:
-        raise InputError(f"x lacks the fitted columns {absent}; its columns are {frame.columns}")
+    names = names or frames.data_columns(frame)
     values = np.empty((len(frame), len(names)), order="F")
-    for index, name in enumerate(names):
+    for index, name in enumerate(frames.matching_columns(frame.columns, names)):
         column = frame.get_column(name)
-        cells = column.to_numpy()
-        if column.null_count() and cells.dtype.kind != "f":
-            cells = np.where(column.is_null().to_numpy(), np.nan, np.fromiter(cells, object))
+        cells = column.to_numpy() if column.dtype.is_integer() else frames.series_cells(column)
         values[:, index] = _numbers(cells, f"column {name!r}")
     return Table(values, names)
 
 
 def _from_array(x: Any) -> Table:
     try:
-        values = np.asarray(x)
+        values = frames.as_array(x)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError("the rows of x do not all have the same length") from error
     if values.ndim == 0:
@@ -87,8 +90,6 @@ def _from_array(x: Any) -> Table:
         raise InputError(f"x has {values.ndim} axes; it needs two (rows, columns) or one")
     if values.dtype.kind in "US":
         values = np.asarray(x, dtype=object)  # One word turns a whole list into text.
-    if isinstance(x, np.ma.MaskedArray):
-        values = np.where(x.mask, np.nan, values)
     if values.ndim == 1:
         values = values[:, None]
     if values.dtype.kind not in "fiub" and values.size:

@@ -87,7 +87,9 @@ def exported_rows(scaled: ScaledFit, total_draws: int, max_rows: int | None) -> 
             warnings.warn(message, stacklevel=3)
     else:
         most = whole_number("max_rows", max_rows, 1)
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), replace=False))
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), replace=False))
+    # A row with no values has the same likelihood under every draw, which LOO cannot weigh.
+    return rows[~np.isnan(scaled.source.table.values[rows]).all(1)]
 
 
 def _log_likelihood(draws: Draws, source: Source, rows: np.ndarray) -> np.ndarray:

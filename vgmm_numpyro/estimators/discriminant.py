@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from vgmm_numpyro.data.arguments import checked_weights, finite_array, one_of
+from vgmm_numpyro.data.arguments import finite_array, one_of, weighted
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.estimators.validation import checked_rows, named_table
+from vgmm_numpyro.estimators.validation import checked_classes, new_rows, rows_to_fit
 from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.families.softmax import best
 from vgmm_numpyro.fitting import fit
@@ -57,17 +57,14 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         covariance = BOUNDARIES[one_of("boundary", self.boundary, list(BOUNDARIES))]
         predictive = one_of("rule", self.rule, ("predictive", "plug_in")) == "predictive"
-        x, y = checked_rows(self, X, y, reset=True)
-        check_classification_targets(y)
-        weights = (
-            np.ones(len(x)) if sample_weight is None else checked_weights(sample_weight, len(x))
-        )
-        if not weights.all():
-            x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
+        table = rows_to_fit(self, X)
+        y = checked_classes(y, table.n_rows)
+        table, kept = weighted(table, sample_weight)
+        y, weights = y[kept], table.repeated(1).weights
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.priors_ = self._checked_priors(np.bincount(codes, weights))
 
-        table, names = named_table(self, x), self.classes_.tolist()
+        table, names = replace(table, weights=None), self.classes_.tolist()
         owners, shares = np.arange(len(names)), codes[:, None] == np.arange(len(names))
         if predictive or self.components != 1:
             sizes = self.components
@@ -120,7 +117,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     def _log_joint(self, X: Any) -> np.ndarray:
         """(classes, N)."""
-        x = checked_rows(self, X, reset=False)
+        x = new_rows(self, X).values
         reweighting = self.priors_ / np.bincount(self._owners, self._rule.weights)
         joint = self._rule.log_joint(x).T
         if len(joint) > len(self.classes_):

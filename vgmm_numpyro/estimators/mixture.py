@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.estimators.validation import checked_rows, named_table, seed_from
+from vgmm_numpyro.data.arguments import checked_weights
+from vgmm_numpyro.estimators.validation import new_rows, rows_to_fit, seed_from
 from vgmm_numpyro.fitting import fit
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.result import Fit
@@ -50,37 +50,37 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         """`y` is ignored."""
         settings = self.get_params(deep=False)
         seed = seed_from(settings.pop("random_state"))
-        rows = self._table(X, reset=True)
+        rows = rows_to_fit(self, X)
         return self._holding(fit(rows, sample_weight=sample_weight, seed=seed, **settings))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Also learn from these rows, by `Fit.update`."""
         if not hasattr(self, "fit_"):
             return self.fit(X, sample_weight=sample_weight)
-        return self._holding(
-            self.fit_.update(self._table(X, reset=False), sample_weight=sample_weight)
-        )
+        return self._holding(self.fit_.update(new_rows(self, X), sample_weight=sample_weight))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable component of each row."""
-        rows = self._table(X, reset=False)
+        rows = new_rows(self, X)
         return self.fit_.predict(rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        rows = self._table(X, reset=False)
+        rows = new_rows(self, X)
         return self.fit_.predict_proba(rows)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log density of each row under the predictive."""
-        rows = self._table(X, reset=False)
+        rows = new_rows(self, X)
         return self.fit_.log_prob(rows)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(np.average(self.score_samples(X), weights=sample_weight))
+        scores = self.score_samples(X)
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(scores))
+        return float(np.average(scores, weights=weights))
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draws from the predictive, and the component of each."""
@@ -91,9 +91,6 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def _table(self, x: Any, reset: bool) -> Table:
-        return named_table(self, checked_rows(self, x, reset=reset))
 
     def _holding(self, result: Fit) -> Self:
         self.fit_ = result

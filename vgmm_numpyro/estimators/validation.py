@@ -1,29 +1,83 @@
-"""scikit-learn's checks on input, as all the estimators ask for them."""
+"""The estimators' input: read as `vg.fit` reads it, and then held to scikit-learn's rules."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from vgmm_numpyro.data.categories import UNKNOWN, Categories
+from vgmm_numpyro.data.frames import as_array, as_frame
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import InputError, InputTypeError
 
 
-def checked_rows(estimator: Any, x: Any, *y: Any, reset: bool) -> Any:
-    """`x`, or `x` and `y`. With `reset`, they are the rows to fit."""
-    if not reset:
-        check_is_fitted(estimator)
-    finite = "allow-nan" if estimator.__sklearn_tags__().input_tags.allow_nan else True
-    floats = (np.float64, np.float32)
-    return validate_data(estimator, x, *y, reset=reset, dtype=floats, ensure_all_finite=finite)
+def rows_to_fit(estimator: Any, x: Any) -> Table:
+    """Also records the columns on the estimator, as scikit-learn expects."""
+    table = checked_rows(estimator, x)
+    estimator._columns, estimator.n_features_in_ = table.names, table.values.shape[1]
+    vars(estimator).pop("feature_names_in_", None)
+    if table.names and all(isinstance(name, str) for name in table.names):
+        estimator.feature_names_in_ = np.array(table.names, object)
+    return table
 
 
-def named_table(estimator: Any, x: np.ndarray) -> Table:
-    """Checked rows, with the names that scikit-learn took from their frame."""
-    return replace(as_table(x), names=tuple(getattr(estimator, "feature_names_in_", ())) or None)
+def new_rows(estimator: Any, x: Any) -> Table:
+    """Rows for a fitted estimator. A frame's columns are matched by name."""
+    check_is_fitted(estimator)
+    table = checked_rows(estimator, x, estimator._columns)
+    if (found := table.values.shape[1]) != estimator.n_features_in_:
+        raise InputError(
+            f"X has {found} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    return table
+
+
+def checked_rows(estimator: Any, x: Any, names: Any = None) -> Table:
+    if as_frame(x) is not None or isinstance(x, np.ma.MaskedArray):
+        table = as_table(x, names)
+        x, names = table.values, table.names
+    gaps = estimator.__sklearn_tags__().input_tags.allow_nan
+    with _refusing():
+        x = check_array(
+            x,
+            dtype=(np.float64, np.float32),
+            ensure_all_finite="allow-nan" if gaps else True,
+            estimator=estimator,
+            input_name="X",
+        )
+    return replace(as_table(x), names=names)
+
+
+def checked_classes(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise InputError("a classifier requires y to be passed, but the target y is None")
+    with _refusing():
+        y = column_or_1d(as_array(y), warn=True)
+    if (unknown := Categories.of("y", y, n_rows).codes == UNKNOWN).any():
+        raise InputError(
+            f"y has no class (NaN) at row {unknown.argmax()}; vg.fit(x, labels=y) takes such rows"
+        )
+    with _refusing():
+        check_classification_targets(check_array(y, dtype=None, ensure_2d=False, input_name="y"))
+    return y
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Give the refusals of scikit-learn's checks our type."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = InputTypeError if isinstance(error, TypeError) else InputError
+        raise kind(str(error)) from error
 
 
 def seed_from(random_state: Any) -> int:

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
-from vgmm_numpyro.estimators.validation import checked_rows, named_table
+from vgmm_numpyro.estimators.validation import checked_rows, new_rows, rows_to_fit
 from vgmm_numpyro.gaussian import Gaussian
 
 
@@ -23,16 +23,15 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
-        x = checked_rows(self, X, reset=True)
-        self.gaussian_ = Gaussian.estimate(named_table(self, x), sample_weight=sample_weight)
-        self._n_features_out = x.shape[1]
+        self.gaussian_ = Gaussian.estimate(rows_to_fit(self, X), sample_weight=sample_weight)
+        self._n_features_out = self.n_features_in_
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        x = checked_rows(self, X, reset=False)
+        x = new_rows(self, X)
         return self.gaussian_.project(x, self.gaussian_.whitening)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         variances, axes = self.gaussian_.principal_axes
-        return self.gaussian_.mean + check_array(X) @ (axes * np.sqrt(variances)).T
+        return self.gaussian_.mean + checked_rows(self, X).values @ (axes * np.sqrt(variances)).T

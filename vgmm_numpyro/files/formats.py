@@ -11,7 +11,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from vgmm_numpyro.data.disk import data_columns
+from vgmm_numpyro.data.parquet import index_columns
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.files.layout import Grid, Sheet, laid_out
 
@@ -114,7 +114,7 @@ def _parquet(data: bytes) -> Sheet:
 
     header = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
     indices = {
-        j for j, name in enumerate(table.column_names) if name not in data_columns(table.schema)
+        j for j, name in enumerate(table.column_names) if name in index_columns(table.schema)
     }
     columns, rows = list(map(cells, table.columns)), range(1, len(table) + 1)
     return Sheet(header, columns, rows, [], "row", table.columns, indices=frozenset(indices))

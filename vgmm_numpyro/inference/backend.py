@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from vgmm_numpyro import forks
 from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.inference.rows import EagerRows, Rows
+from vgmm_numpyro.inference.rows import EagerRows, Rows, StreamedRows
 from vgmm_numpyro.threads import one_blas_thread
 
 # Below both, importing JAX and compiling take longer than they save.
@@ -22,6 +23,10 @@ def is_small(table: Table, components: int) -> bool:
 def hold_rows(source: Source, components: int, dtype: str) -> Iterator[Rows]:
     if is_small(source.table, components):
         yield EagerRows(source, dtype)
+        return
+    if forks.jax_is_inherited():
+        with one_blas_thread():
+            yield StreamedRows(source, dtype)
         return
     from vgmm_numpyro.inference.compiled import CompiledRows
 

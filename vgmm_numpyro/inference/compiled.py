@@ -24,9 +24,7 @@ from vgmm_numpyro.inference.rows import Result, Rows, add_sums
 from vgmm_numpyro.inference.sparse import FEWEST_COLUMNS, most_shares_by_row, sparse_moments
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.threads import cores, in_threads
-from vgmm_numpyro.values import map_arrays, register_pytrees, stack, take
-
-register_pytrees()
+from vgmm_numpyro.values import map_arrays, stack, take
 
 SMALL_COPY = 2**24  # Bytes that may be held, however little memory the rows take themselves.
 _FULL_PASSES = 15  # after a pass that found too many shares for sparse moments

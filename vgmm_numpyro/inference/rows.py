@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, Protocol
@@ -17,7 +17,7 @@ from vgmm_numpyro.families import expansion
 from vgmm_numpyro.families.expansion import ACCURACY
 from vgmm_numpyro.families.linalg import diagonal
 from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference.kernels import Kernel, Sums, choose_kernel
+from vgmm_numpyro.inference.kernels import Block, Kernel, Sums, choose_kernel
 from vgmm_numpyro.inference.layout import Shelf, packed, shelves
 from vgmm_numpyro.mixture.summary import Summary
 from vgmm_numpyro.values import map_arrays
@@ -112,15 +112,29 @@ class EagerRows(Rows):
     widest_expansion = 40  # The blocks keep their pairs from pass to pass.
 
     def _load(self) -> None:
-        self._blocks = [
-            (packed(self.source, piece, self.dtype), piece)
-            for shelf in shelves(self.source.table, _BLOCK_ROWS)
-            for piece in shelf.pieces(_BLOCK_ROWS // shelf.run_length)
-        ]
+        self._blocks = [(packed(self.source, piece, self.dtype), piece) for piece in self._pieces()]
 
     def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
-        for block, shelf in self._blocks:
-            yield Result(*kernel(block, None if tilt is None else tilt[..., shelf.group, :]), shelf)
+        return (_result(kernel, tilt, *each) for each in self._blocks)
+
+    def _pieces(self) -> Iterator[Shelf]:
+        for shelf in shelves(self.source.table, _BLOCK_ROWS):
+            yield from shelf.pieces(_BLOCK_ROWS // shelf.run_length)
+
+
+class StreamedRows(EagerRows):
+    """Many rows on NumPy, where JAX cannot run. Each block is packed when it is needed."""
+
+    def _load(self) -> None:
+        self._shelves = list(self._pieces())
+
+    def _results(self, kernel: Kernel, tilt: Array) -> Iterable[Result]:
+        for shelf in self._shelves:
+            yield _result(kernel, tilt, packed(self.source, shelf, self.dtype), shelf)
+
+
+def _result(kernel: Kernel, tilt: Array, block: Block, shelf: Shelf) -> Result:
+    return Result(*kernel(block, None if tilt is None else tilt[..., shelf.group, :]), shelf)
 
 
 def _filed(result: Result, by_group: Array) -> Sums:

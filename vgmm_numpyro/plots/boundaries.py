@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -31,9 +30,7 @@ def boundaries(model: Any, x: Any, y: Any = None, *, ax: Any = None) -> Any:
     names = tuple(model.cluster_names if is_fit else model.classes_.tolist())
 
     def chances(rows: np.ndarray) -> np.ndarray:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return np.asarray(model.cluster_proba(rows) if is_fit else model.predict_proba(rows))
+        return np.asarray(model.cluster_proba(rows) if is_fit else model.predict_proba(rows))
 
     labels = chances(table.values).argmax(1)
     if y is not None:

@@ -14,7 +14,7 @@ from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl import guide_blocks, model_blocks
-from vgmm_numpyro.ppl.compiling import IN_TURN
+from vgmm_numpyro.ppl.compiling import IN_TURN, float64
 from vgmm_numpyro.ppl.guide import guide
 from vgmm_numpyro.ppl.inputs import numbered
 from vgmm_numpyro.ppl.model import model
@@ -33,7 +33,7 @@ def elbo_draws(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For `count` draws theta of the guide: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
     prior = numbered(prior)
-    with jax.enable_x64(True):
+    with float64():
         draws, log_ratios, prior_terms = jax.device_get(_draw(prior, posterior, other, count))
         params = to_params(posterior, prior)
         elbos = prior_terms.copy()

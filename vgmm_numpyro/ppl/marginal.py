@@ -19,7 +19,7 @@ from vgmm_numpyro.families.covariance import COVARIANCES
 from vgmm_numpyro.mixture.draws import Draws
 from vgmm_numpyro.mixture.prior import Prior
 from vgmm_numpyro.ppl import model, model_blocks
-from vgmm_numpyro.ppl.compiling import IN_TURN
+from vgmm_numpyro.ppl.compiling import IN_TURN, float64
 from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.values import map_arrays, take
 
@@ -61,7 +61,8 @@ def run_nuts(source: Source, prior: Prior, starts: Draws, draws: int, seed: int)
         kept = jax.lax.scan(step, state, length=WARMUP + draws)[1]
         return jax.tree.map(lambda array: array[WARMUP:], kept)
 
-    keys = jax.random.split(jax.random.key(seed), len(starts.mean))
+    with float64():
+        keys = jax.random.split(jax.random.key(seed), len(starts.mean))
     return _timed(chain, [(take(starts, index), key) for index, key in enumerate(keys)])
 
 
@@ -91,7 +92,7 @@ def run_auto_normal(source: Source, prior: Prior, start: Draws, draws: int, seed
 
 
 def _timed(function: Any, calls: list[tuple[Draws, Array]]) -> Run:
-    with jax.enable_x64(True):
+    with float64():
         started = time.perf_counter()
         compiled = jax.jit(function, compiler_options=IN_TURN).lower(*calls[0]).compile()
         ready = time.perf_counter()

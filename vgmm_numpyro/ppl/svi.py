@@ -11,7 +11,7 @@ from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.inference.stochastic import Stepper
 from vgmm_numpyro.mixture.belief import Belief
 from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl.compiling import IN_TURN
+from vgmm_numpyro.ppl.compiling import IN_TURN, float64
 from vgmm_numpyro.ppl.guide import guide
 from vgmm_numpyro.ppl.inputs import numbered, row_arguments
 from vgmm_numpyro.ppl.model import model
@@ -27,7 +27,7 @@ def svi_steps(
     rows, prior = row_arguments(source), numbered(prior)
     if batch_size:
         rows["sample_weight"] = source.part(slice(None))[1]
-    with jax.enable_x64(True):
+    with float64():
         data = jax.device_put((rows, prior))
         state = _init(
             jax.random.PRNGKey(seed), to_params(start, prior), _picked(rows, slice(2)), prior
@@ -36,7 +36,7 @@ def svi_steps(
     carried = {str(index): leaf for index, leaf in enumerate(leaves)}
 
     def advance(steps: int, rate: float) -> Belief:
-        with jax.enable_x64(True):
+        with float64():
             state = jax.tree.unflatten(structure, carried.values())
             state, params = _run(state, steps, rate * LEARNING_RATE, *data, batch_size=batch_size)
             carried.update(zip(list(carried), jax.tree.leaves(state), strict=True))
