@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from cases import DATA, RAW_FAITHFUL
 
@@ -201,3 +203,107 @@ def test_predict_leaves_other_columns_as_they_were(tmp_path, capsys):
         ("1.10", "1"),
         ("None", "0"),
     ]
+
+
+@pytest.fixture
+def model(tmp_path):
+    vg.fit(pd.read_csv(FAITHFUL_CSV), 2).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_parquet_folder(tmp_path, capsys):
+    table, folder = pd.read_csv(FAITHFUL_CSV), tmp_path / "rows"
+    for part, rows in [
+        ("year=2020/b.pq", table[:100]),
+        ("year=2021/000000_0", table[100:]),
+        ("_temporary/0/part.parquet", table),
+    ]:
+        (folder / part).parent.mkdir(parents=True)
+        rows.to_parquet(folder / part, index=False)
+    assert main(["fit", f"{folder}/", "--json"]) == 0
+    output, notes = capsys.readouterr()
+    assert json.loads(output)["elbo"] == pytest.approx(vg.fit(table).elbo)
+    assert "left out 'year': it partitions the folder" in notes
+    grouped = json.loads(printed(capsys, "fit", folder, "--json", "--groups=year"))
+    assert grouped["groups"] == ["2020", "2021"]
+    chosen = json.loads(printed(capsys, "fit", folder, "--json", "--columns=waiting,year"))
+    assert chosen["columns"] == ["waiting", "year"]
+    assert main(["fit", str(folder), "--save", str(folder / "year=2020" / "model")]) == 2
+    assert "inside the input folder" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_predict_keeps_what_parquet_holds(output, model, tmp_path, capsys):
+    frame = pd.DataFrame({"eruptions": [3.6, None, 1.8, 2], "waiting": [79, None, 54, 51]})
+    table = pa.Table.from_pandas(frame.set_axis(pd.RangeIndex(10, 18, 2, name="visit")))
+    table = table.append_column("view", pa.array(["a", None, "b", "c"], pa.string_view()))
+    table = table.append_column("kind", pa.array(["x", None, None, "y"]).dictionary_encode())
+    pq.write_table(table, tmp_path / "in.parquet")
+    printed(capsys, "predict", model, tmp_path / "in.parquet", "-o", path := tmp_path / output)
+    found = pd.read_csv(path) if output == "out.csv" else pd.read_parquet(path)
+    assert (list(found["visit"]), list(found["view"])) == ([10, 14, 16], ["a", "b", "c"])
+    assert list(found["kind"].isna()) == [False, True, False]
+    labelled = printed(capsys, "fit", tmp_path / "in.parquet", "--labels=kind", "--json")
+    assert json.loads(labelled)["classes"] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("names", "same", "unseen"),
+    [
+        ([1.0, 2.5], ["1", "1.0", "1.00", "2.50"], "one"),
+        ([1, 2**60 + 1], ["1.0", "01", str(2**60 + 1)], str(2**60)),
+        (["01", "02"], ["01"], "1"),
+        ([True, False], ["TRUE", "true", "False"], "maybe"),
+        (pd.to_datetime(["2020-01-01", "2020-01-02"]), ["2020-01-01 00:00:00"], "2020-01-03"),
+        (
+            pd.to_datetime(["2020-01-01 12:00", "2020-01-02 00:00"]).tz_localize("Europe/Paris"),
+            ["2020-01-01T11:00:00Z", "2020-01-01 12:00:00+01:00", "2020-01-01T23:00:00.000+0000"],
+            "2020-01-01T12:00:00Z",
+        ),
+    ],
+)
+def test_groups_fitted_in_python_are_found_in_a_file(names, same, unseen, tmp_path, capsys):
+    vg.fit(pd.read_csv(FAITHFUL_CSV), 2, groups=list(names) * 136).save(tmp_path / "m")
+    data = saved(
+        tmp_path, "eruptions,waiting,g\n" + "".join(f"3,70,{g}\n" for g in [*same, unseen])
+    )
+    assert main(["predict", str(tmp_path / "m"), str(data), "--groups=g"]) == 0
+    assert f"not seen 1 of the groups, such as {unseen!r}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fit --components=0", "--components"),
+        ("fit --seed=-1", "--seed"),
+        ("fit --max-iter=0", "--max-iter"),
+        ("fit --groups=g --vary=sizes", "--vary"),
+        ("fit --vary=means", "needs --groups"),
+        ("fit --save=no/such/folder", "--save"),
+        ("compare --methods=cavi,magic", "--methods"),
+        ("predict --output=x.doc model", "--output"),
+    ],
+)
+def test_options_are_checked_before_the_file(arguments, cause, capsys):
+    assert main([*arguments.split(), "absent.csv"]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_an_unknown_encoding(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["fit", "absent.csv", "--encoding=klingon"])
+    assert "--encoding" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [ValueError, TypeError, KeyError])
+@pytest.mark.parametrize("place", ["fit", "cli.inputs.data_in"])
+def test_a_bug_is_reported_as_ours(place, kind, capsys, monkeypatch):
+    def broken(*_, **__):
+        raise kind("oops")
+
+    monkeypatch.setattr(f"vgmm_numpyro.{place}", broken)
+    assert main(["fit", FAITHFUL_CSV]) == 70
+    told = capsys.readouterr().err
+    assert "Traceback" in told
+    assert "a bug in vgmm" in told
+    assert "faithful.csv" not in told

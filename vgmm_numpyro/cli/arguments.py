@@ -1,8 +1,8 @@
 """The options of `vgmm`."""
 
 import argparse
+import codecs
 import csv
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ _EXAMPLES = """examples:
   vgmm predict model.vgmm more.csv --groups site --output clustered.csv
   vgmm compare measurements.csv --components 3
 
-exit status: 0 on success, 1 if the cross-check fails, 2 for bad input"""
+exit status: 0 on success, 1 if the cross-check fails, 2 for bad input, 70 for a bug in vgmm"""
 
 
 def parser() -> argparse.ArgumentParser:
@@ -53,6 +53,7 @@ def parser() -> argparse.ArgumentParser:
     predict = command("predict", "add each row's cluster, its probability and the log density")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file from vgmm fit --save")
     _input(predict)
+    predict.set_defaults(weights=None, labels=None)
     predict.add_argument(
         "-o",
         "--output",
@@ -78,7 +79,9 @@ def parser() -> argparse.ArgumentParser:
 
 def _input(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, xlsx or Parquet, or - for standard input"
+        "file",
+        metavar="FILE",
+        help="CSV, TSV, xlsx, a Parquet file or folder, or - for standard input",
     )
     add = command.add_argument_group("input").add_argument
     add(
@@ -104,6 +107,12 @@ def _input(command: argparse.ArgumentParser) -> None:
         choices=[".", ","],
         metavar="MARK",
         help="the decimal mark, . or , (default: detect)",
+    )
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 (default: detect)")
+    add(
+        "--summaries",
+        choices=["skip", "keep"],
+        help="rows that look like totals or means (default: skip, or stop if in doubt)",
     )
     add("--sheet", metavar="NAME", help="of a workbook (default: the one with most numbers)")
 
@@ -137,6 +146,8 @@ def _model(command: argparse.ArgumentParser) -> Any:
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata  # It is slow to import.
+
         print(f"vgmm {metadata.version('vgmm-numpyro')}")
         parser.exit()
 
@@ -151,3 +162,11 @@ def _character(text: str) -> str:
     if len(text) != 1 or text in '"\r\n':
         raise argparse.ArgumentTypeError(f"{text!r} cannot separate cells; give one character")
     return text
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding of text") from None
+    return codecs.lookup(name).name.removesuffix("-sig")

@@ -12,24 +12,26 @@ import numpy as np
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.archive import replacing
-from vgmm_numpyro.cli.inputs import reading, require_safe_outputs, rows_to_fit, tell
-from vgmm_numpyro.data.table import Table, column_labels
+from vgmm_numpyro.cli.checks import require_among, require_safe_outputs, require_valid_model
+from vgmm_numpyro.cli.inputs import reading, rows_to_fit, table_of, tell
+from vgmm_numpyro.cli.matching import model_columns, model_groups
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.columns import Columns
-from vgmm_numpyro.files.formats import as_text
-from vgmm_numpyro.files.writing import write_rows
+from vgmm_numpyro.files.cells import as_text
+from vgmm_numpyro.files.columns import categories
+from vgmm_numpyro.files.rows import data_in
+from vgmm_numpyro.files.sheet import Sheet, distinct
+from vgmm_numpyro.files.writing import write_csv, write_parquet
 
 CHECK_FAILED = 1
 
 
 def fit(options: Namespace) -> int:
+    require_valid_model(options)
     require_safe_outputs(options, "save", "plot", "report", "checkpoint")
     table, by_row = rows_to_fit(options)
     settings = _settings(options, "max_iter", "progress", "checkpoint")
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", vg.ConvergenceWarning
-        )  # Said below, in the command's terms.
+    with warnings.catch_warnings():  # It is said below, in the command's terms.
+        warnings.simplefilter("ignore", vg.ConvergenceWarning)
         result = vg.fit(table, **settings, **by_row)
     if not result.converged:
         tell(f"the fit did not converge in {result.n_iter} iterations; raise --max-iter")
@@ -60,34 +62,46 @@ def fit(options: Namespace) -> int:
 
 def predict(options: Namespace) -> int:
     require_safe_outputs(options, "output")
-    suffix = options.output.suffix.lower() if options.output else ".csv"
-    if suffix not in (".csv", ".parquet", ".pq"):
-        raise InputError(f"--output {options.output} must end in .csv or .parquet")
     model = vg.load(options.model)
-    with reading(options) as file:
-        table, groups = _rows_for(model, file, options), _groups_for(model, file, options.groups)
+    with reading(options) as (sheet, notes):
+        rows, numbers = _data_for(model, sheet, options, notes)
+        table, groups = table_of(numbers, notes), None
+        if options.groups is not None:
+            names = categories(sheet, sheet.find(options.groups), rows, notes, False)
+            groups = _groups_for(model, list(map(str, names)), notes)
+        elif model.groups:
+            notes.append("without --groups, each row counts as from a new group")
     chances = model.cluster_proba(table, groups=groups)
     clusters = chances.argmax(1)
     added: dict[str, Any] = {"cluster": clusters}
     if model.prior.classes:
-        names = list(map(as_text, model.cluster_names))
-        added["class"] = [names[cluster] for cluster in clusters]
+        classes = list(map(as_text, model.cluster_names))
+        added["class"] = [classes[cluster] for cluster in clusters]
     added["probability"] = chances.max(1)
     has_values = ~np.isnan(table.values).all(1)
     added["log_density"] = np.where(has_values, model.log_prob(table, groups=groups), np.nan)
-    if (np.diff(np.array(file.sheet.lines)[file.kept]) > 1).any():
-        tell("empty rows are dropped, so the output's rows may not line up with the file's")
-    if taken := [name for name in added if name in file.names]:
+    if taken := [name for name in added if name in sheet.columns]:
         tell(f"the file already has {', '.join(map(repr, taken))}, so the new names are numbered")
+    parquet = options.output is not None and options.output.suffix.lower() != ".csv"
+    own: list[Any] = [
+        column if parquet and column.arrow is not None else numbers.get(name, column)
+        for name, column in sheet.columns.items()
+    ]
+    columns = dict(zip(distinct([*sheet.columns, *added]), [*own, *added.values()], strict=True))
     if options.output is None:
-        write_rows(sys.stdout.buffer, file, added, parquet=False)
+        write_csv(sys.stdout.buffer, columns, rows)
     else:
         with replacing(options.output) as output:
-            write_rows(output, file, added, parquet=suffix != ".csv")
+            (write_parquet if parquet else write_csv)(output, columns, rows)
     return 0
 
 
 def compare(options: Namespace) -> int:
+    from vgmm_numpyro.diagnostics.comparison import ALL_METHODS  # It is slow to import.
+
+    require_valid_model(options)
+    if options.methods is not None:
+        require_among("--methods", options.methods, list(ALL_METHODS))
     require_safe_outputs(options, "plot")
     table, by_row = rows_to_fit(options)
     methods = {} if options.methods is None else {"methods": options.methods}
@@ -112,30 +126,24 @@ def _save_picture(figure: Any, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 
 
-def _rows_for(model: vg.Fit, file: Columns, options: Namespace) -> Table:
+def _data_for(
+    model: vg.Fit, sheet: Sheet, options: Namespace, notes: list[str]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The model's columns by name, or by position if either side has no names."""
-    unnamed = list(model.columns or ()) == column_labels(None, model.means.shape[1])
-    by_name = model.columns and not unnamed and file.sheet.has_header
-    by_name = by_name and set(options.columns or model.columns or ()) == set(model.columns or ())
-    wanted = list(map(str, model.columns)) if by_name and model.columns else options.columns
-    table = file.measurements(wanted, [options.groups])
-    names, needed = table.names or (), model.means.shape[1]
-    if len(names) != needed:
-        raise InputError(f"the model has {needed} columns, not {list(names)}; pass --columns")
+    by_name = model_columns(model, options.columns) if sheet.has_header else None
+    rows, numbers = data_in(sheet, by_name or options.columns, options, notes)
+    if len(numbers) != (needed := model.means.shape[1]):
+        raise InputError(f"the model has {needed} columns, not {list(numbers)}; pass --columns")
     if not by_name:
-        file.notes.append(f"took {list(names)} as the model's {list(model.columns or ['columns'])}")
-    return table
+        notes.append(f"took {list(numbers)} as the model's {list(model.columns or ['columns'])}")
+    return rows, numbers
 
 
-def _groups_for(model: vg.Fit, file: Columns, column: str | None) -> list[Any] | None:
-    if column is None:
-        file.notes += ["without --groups, each row counts as from a new group"] * bool(model.groups)
-        return None
-    fitted = {as_text(name): name for name in model.groups}
-    names = file.categories(column, unknown_allowed=False)
-    if fitted and (new := sorted(map(str, set(names) - set(fitted)))):
-        file.notes.append(f"the model has not seen {len(new):,} of the groups, such as {new[0]!r}")
-    return [fitted.get(str(name)) for name in names]
+def _groups_for(model: vg.Fit, names: list[str], notes: list[str]) -> list[Any]:
+    fitted = model_groups(set(names), model.groups)
+    if model.groups and (new := sorted(name for name in fitted if fitted[name] is None)):
+        notes.append(f"the model has not seen {len(new):,} of the groups, such as {new[0]!r}")
+    return [fitted[name] for name in names]
 
 
 def _as_json(result: vg.Fit, check: "vg.CrossCheck | None") -> dict[str, Any]:

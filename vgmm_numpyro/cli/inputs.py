@@ -1,6 +1,5 @@
-"""Reading what a command is given, and making sure that it writes over none of it."""
+"""Reading what a command is given."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -8,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.columns import Columns
+from vgmm_numpyro.files.columns import categories
 from vgmm_numpyro.files.formats import read_sheet
-
-PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+from vgmm_numpyro.files.rows import data_in
+from vgmm_numpyro.files.sheet import Sheet
 
 
 def tell(message: str) -> None:
@@ -21,57 +22,40 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def reading(options: Namespace) -> Iterator[Columns]:
-    """The file's columns. Errors name the file, and the notes on it are told at the end."""
-    piped = options.file == "-"
-    data = sys.stdin.buffer.read() if piped else Path(options.file).read_bytes()
+def reading(options: Namespace) -> Iterator[tuple[Sheet, list[str]]]:
+    """The file's columns, and a list for notes that are told at the end. Errors name the file."""
+    piped, path, notes = options.file == "-", Path(options.file), list[str]()
+    source = sys.stdin.buffer.read() if piped else path if path.is_dir() else path.read_bytes()
     try:
-        columns = Columns(
-            read_sheet(data, options.header, options.sheet, options.separator), options.decimal
-        )
-        yield columns
-    except ValueError as error:
+        yield read_sheet(source, options, notes), notes
+    except InputError as error:
         raise InputError(f"{'standard input' if piped else options.file}: {error}") from error
-    for note in columns.notes:
+    for note in notes:
         tell(note)
 
 
 def rows_to_fit(options: Namespace) -> tuple[Table, dict[str, Any]]:
     """The measurements, and the keywords that say more of each row."""
     keywords: dict[str, Any] = {}
-    with reading(options) as file:
-        table = file.measurements(
-            options.columns, [options.weights, options.groups, options.labels]
-        )
+    with reading(options) as (sheet, notes):
+        rows, numbers = data_in(sheet, options.columns, options, notes)
         if options.weights is not None:
-            keywords["sample_weight"] = file.numbers(file.index(options.weights), counts=True)
-        if options.groups is not None:
-            keywords["groups"] = file.categories(options.groups, unknown_allowed=False)
-        if options.labels is not None:
-            keywords["labels"] = file.categories(options.labels, unknown_allowed=True)
-    return table, keywords
+            weights = keywords["sample_weight"] = numbers[name := sheet.find(options.weights)]
+            for row in rows[~(weights >= 0)][:1]:
+                raise sheet.error(row, name, "is no weight; a finite number is needed, 0 or more")
+            if name not in map(sheet.find, options.columns or ()):
+                del numbers[name]
+        for keyword in ("groups", "labels"):
+            if (name := getattr(options, keyword)) is not None:
+                name, unknown_allowed = sheet.find(name), keyword == "labels"
+                keywords[keyword] = categories(sheet, name, rows, notes, unknown_allowed)
+        return table_of(numbers, notes), keywords
 
 
-def require_safe_outputs(options: Namespace, *names: str) -> None:
-    """Before any work: each output has a folder, and is no input and no other output."""
-    inputs = [0 if options.file == "-" else options.file, getattr(options, "model", None)]
-    taken = {_identity(path): "an input" for path in inputs if path is not None}
-    for name in names:
-        if (path := getattr(options, name)) is None:
-            continue
-        if (identity := _identity(path)) in taken:
-            raise InputError(f"--{name} {path} would write over {taken[identity]}")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise InputError(f"--{name} {path} must name a file in a folder that exists")
-        if name == "plot" and path.suffix.lower() not in PICTURES:
-            raise InputError(f"--plot {path} must end in one of {', '.join(PICTURES)}")
-        taken[identity] = f"the output of --{name}"
-
-
-def _identity(path: Any) -> Any:
-    """The same for every link to a file, and for standard input if it is redirected from it."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return os.path.realpath(str(path))
-    return status.st_dev, status.st_ino
+def table_of(numbers: dict[str, np.ndarray], notes: list[str]) -> Table:
+    values = np.column_stack(list(numbers.values()))
+    if (gaps := np.isnan(values)).any():
+        notes.append(f"{gaps.sum():,} of {values.size:,} values are missing")
+    if empty := gaps.all(1).sum():
+        notes.append(f"{empty:,} of the rows have no values in these columns")
+    return Table(values, tuple(numbers), has_gaps=bool(gaps.any()))

@@ -1,7 +1,9 @@
 """The `vgmm` command: from its arguments to an exit status, with no traceback for a mistake."""
 
+import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +11,15 @@ from typing import Any
 from vgmm_numpyro.cli import commands
 from vgmm_numpyro.cli.arguments import parser
 from vgmm_numpyro.cli.inputs import tell
+from vgmm_numpyro.errors import InputError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, OUR_BUG, INTERRUPTED = 2, 70, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -26,11 +31,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
         return BAD_INPUT
-    except (ValueError, TypeError, MemoryError) as error:
+    except (InputError, MemoryError) as error:
         tell(f"error: {str(error) or 'there is not enough memory'}")
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        tell("internal error: this is a bug in vgmm; please report it with the traceback above")
+        return OUR_BUG
     return status
 
 

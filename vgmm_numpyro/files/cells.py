@@ -1,110 +1,63 @@
-"""What a cell of text means."""
+"""What one cell of text means."""
 
-from __future__ import annotations
-
+import datetime
 import re
-from collections.abc import Sequence
-from functools import cache
-
-import numpy as np
-
-from vgmm_numpyro.errors import InputError
+from typing import Any, NamedTuple
 
 # A class may well be called "none" or "-", but not one of these.
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n"})
 MISSING = NO_LABEL | {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", ".", ".."}
-LOOKS_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d+([,.'\u2019\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?")
+SPACES = "'\u2019 \xa0\u202f"  # These can only part thousands.
+_CURRENCY = "[A-Z]{0,2}[$€£¥₹₽]|USD|EUR|GBP|CHF"
+KNOWN_UNIT = re.compile(
+    rf"{_CURRENCY}|[%‰]|[°º][CF]?|[kdcmµμun]?[gmlLsVW][²³]?(/\w+)?|[kMG]?(Hz|Pa)|[kMG]B|in|ft|lbs?"
+    r"|oz|pp[mb]|mph|deg|h|(sec|second|min|minute|hour|day|year)s?"
+)
+_CELL = re.compile(
+    rf"\s*(?:[-+\u2212]?({_CURRENCY}) ?(?=[\d.,])|({_CURRENCY})?\s?[-+\u2212]?)"
+    rf"([.,]?\d(?:[\d.,]|[{SPACES}]\d)*(?:[eE][-+]?\d+)?)(\s*)((?:[^\W\d]|[%‰°$€£¥₹₽/])*)\s*"
+)
+_GROUPED = r"[1-9]\d?\d?([{1}])(\d\d\d?\1)*\d\d\d([{0}]\d*)?|\d*([{0}]\d*)?([eE][-+]?\d+)?"
+_DIGITS = {mark: re.compile(_GROUPED.format(mark, other + SPACES)) for mark, other in (".,", ",.")}
+_CALENDAR = re.compile(r"(?i)[ap]m|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*")
 
-_POINTED = re.compile(r"-?[1-9]\d?\.\d{3}")
+
+class Number(NamedTuple):
+    digits: str
+    unit: str
+    marks: str
+    """The decimal marks under which it is a number: both for "12" and "1,234", one for "1,2"."""
+    doubt: str
+    """The mark that may be decimal or part thousands, as in "1,234", or else ""."""
 
 
-class BadCell(InputError):
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(problem)
-        self.row = row
+def number(cell: str) -> Number | None:
+    """How the cell's number is written. None is for text, which includes "12A" and "3 Jan"."""
+    if not (match := _CELL.fullmatch(cell)):
+        return None
+    *currency, digits, space, unit = match.groups("")
+    marks = "".join(mark for mark in ".," if _DIGITS[mark].fullmatch(digits))
+    is_unit = not unit or KNOWN_UNIT.fullmatch(unit) or (space and not _CALENDAR.fullmatch(unit))
+    if not marks or not is_unit or (unit and any(currency)):
+        return None
+    doubt = "".join(mark for mark in ".," if mark in digits and len(marks) == 2)
+    return Number(digits, unit or "".join(currency), marks, doubt)
 
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
-def may_be_thousands(cells: Sequence[str]) -> bool:
-    """Whether every value is like "3.750"."""
-    return all(_grouped(".", ",").fullmatch(cell.strip()) or is_missing(cell) for cell in cells)
+def is_footnote(row: list[str]) -> bool:
+    """Whether the row holds nothing but some words in one cell."""
+    filled = [cell for cell in row if cell.strip()]
+    return len(filled) == 1 and bool(re.search(r"[^\W\d]\S*\s+\S", filled[0]))
 
 
-def count_numbers(cells: Sequence[str]) -> int:
-    return sum(LOOKS_NUMERIC.fullmatch(cell.strip()) is not None for cell in cells)
-
-
-def decimal_marks(cells: Sequence[str]) -> set[str]:
-    """Those of "." and "," that some cell shows to be a decimal mark. "1,234" shows neither."""
-    text, marks = "".join(cells), set()
-    for mark, other in (".,", ",."):
-        numbers = (cell.strip() for cell in cells if mark in cell and not is_missing(cell))
-        if mark in text and any(not _grouped(mark, other).fullmatch(cell) for cell in numbers):
-            marks.add(mark)
-    return marks
-
-
-def numbers(cells: Sequence[str], marks: set[str], declared: bool) -> np.ndarray:
-    """NaN where a value is missing. Any other cell that is not plainly a number is a `BadCell`.
-
-    `marks` holds the `decimal_marks` of the whole file, or the one that the user `declared`.
-    """
-    decimal_comma = marks == {","}
-    # Spaces and apostrophes can only part thousands. A point does only beside a decimal comma.
-    thousands = (
-        ","
-        if marks == {"."}
-        else "."
-        if decimal_comma and (declared or "," in "".join(cells))
-        else ""
-    )
-    grouped = _grouped(f"{thousands}'\u2019 \xa0\u202f", "," if decimal_comma else ".")
-    # Swapping the marks makes a point among decimal commas an error, not a wrong number.
-    spelling = str.maketrans(",.\u2212_", ".,-?" if decimal_comma else ",.-?")
-    text = "\0".join(cells).translate(spelling)
-    values = np.fromiter(map(_number, text.split("\0")), float, len(cells))
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
-        if match := grouped.fullmatch(cells[row].strip()):
-            values[row] = float(match[0].replace(match["mark"], "").translate(spelling))
-        elif not is_missing(cells[row]):
-            raise _bad(cells, row)
-    if (
-        not (decimal_comma or declared)
-        and (suspect := _point_of_thousands(cells, values)) is not None
-    ):
-        raise _bad(cells, suspect)
-    return values
-
-
-@cache
-def _grouped(thousands: str, decimal: str) -> re.Pattern[str]:
-    """A number whose thousands are parted by one of these characters."""
-    groups = rf"(?P<mark>[{thousands}])\d{{3}}((?P=mark)\d{{3}})*"
-    return re.compile(rf"[-+\u2212]?[1-9]\d{{0,2}}{groups}([{decimal}]\d*)?")
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return np.nan
-
-
-def _bad(cells: Sequence[str], row: int) -> BadCell:
-    cell, problem = cells[row].strip(), "is not a finite number"
-    if LOOKS_NUMERIC.fullmatch(cell) and not np.isinf(_number(cell)):
-        problem = "is ambiguous; pass --decimal, or save the file with no thousands separator"
-    return BadCell(row, f"{cell[:40]!r} {problem}")
-
-
-def _point_of_thousands(cells: Sequence[str], values: np.ndarray) -> int | None:
-    """A row like "1.025" in a column whose other values are all hundreds, like "980"."""
-    hundreds = (np.abs(values) >= 100) & (np.abs(values) < 1000) & (values == np.round(values))
-    if not hundreds.any():
-        return None
-    others = np.flatnonzero(~hundreds & ~np.isnan(values)).tolist()
-    pointed = others and all(_POINTED.fullmatch(cells[row].strip()) for row in others)
-    return int(others[0]) if pointed else None
+def as_text(cell: Any) -> str:
+    """A workbook's or Parquet's cell as a CSV file would hold it."""
+    if isinstance(cell, float):
+        return "" if cell != cell else repr(cell).removesuffix(".0")
+    if isinstance(cell, datetime.date):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return "" if cell is None else str(cell).replace("\0", "")

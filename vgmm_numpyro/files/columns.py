@@ -1,203 +1,76 @@
-"""A file's columns by name. None is left out, and no cell skipped, unannounced."""
-
-from __future__ import annotations
+"""Which columns hold measurements, and whether their cells can be used."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files import cells
-from vgmm_numpyro.files.formats import as_text
-from vgmm_numpyro.files.layout import Sheet
+from vgmm_numpyro.files.cells import KNOWN_UNIT, NO_LABEL, number
+from vgmm_numpyro.files.sheet import Sheet
 
-_CELLS_TO_JUDGE_BY = 1000
 _ROW_NUMBER_NAMES = {"", "#", "index", "no", "no.", "row", "rownames", "unnamed: 0"}
 _AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
 _SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.,]+([ \t;|]+[-+]?[\d.,]+)+")
 
 
-class Columns:
-    """The rows that are not wholly empty."""
-
-    def __init__(self, sheet: Sheet, decimal: str | None = None) -> None:
-        self._decimal, self.used = decimal, set[int]()
-        self.sheet, self.notes = sheet, list(sheet.notes)
-        self.names = distinct([name or f"x{index}" for index, name in enumerate(sheet.header)])
-        self.kept: Any = slice(None)
-        if sheet.typed is not None:  # Rows of text were dropped before their header was found.
-            gaps: Any = (
-                np.isnan(column)
-                if isinstance(column, np.ndarray)
-                else list(map(cells.is_missing, column))
-                for index, column in enumerate(sheet.columns)
-                if index not in sheet.indices
-            )
-            self.kept = ~np.all(list(gaps), axis=0)
-
-    def index(self, name: str) -> int:
-        """Letter case is ignored if no name matches exactly."""
-        matches = [j for j, other in enumerate(self.names) if other == name]
-        matches = matches or [
-            j for j, other in enumerate(self.names) if other.lower() == name.lower()
-        ]
-        if len(matches) != 1:
-            problem, present = (
-                "several columns are" if matches else "no column is",
-                ", ".join(map(repr, self.names)),
-            )
-            raise InputError(f"{problem} named {name!r}; the file has {present}")
-        return matches[0]
-
-    def measurements(self, wanted: Sequence[str] | None, others: Sequence[str | None]) -> Table:
-        """The `wanted` columns, or else all that hold measurements and have no other use."""
-        taken = {self.index(name) for name in others if name is not None}
-        if wanted:
-            chosen = list(dict.fromkeys(map(self.index, wanted)))
-        else:
-            reasons = {j: self._why_left_out(j) for j in range(len(self.names)) if j not in taken}
-            chosen = [j for j, reason in reasons.items() if not reason]
-            self.notes += [
-                f"left out {self.names[j]!r}: {why}" for j, why in reasons.items() if why
-            ]
-        if not chosen:
-            raise InputError(f"no column holds measurements ({'; '.join(self.notes)})")
-        values = np.column_stack([self.numbers(j) for j in chosen])
-        if not len(values):
-            raise InputError("the file has no rows of numbers")
-        self.used = set(chosen)
-        for column, name in ((self.sheet.columns[j], self.names[j]) for j in chosen):
-            if not (
-                isinstance(column, np.ndarray) or self._decimal_marks
-            ) and cells.may_be_thousands(column):
-                self.notes.append(f"took the points in {name!r} as decimal; see --decimal")
-        if _is_sum_of_the_rest(values):
-            rows = np.arange(len(self.sheet.lines))
-            line = self.sheet.lines[rows[self.kept][-1]]
-            self.notes.append(f"left out {self.sheet.line_word} {line}, the sum of the others")
-            self.kept, values = np.isin(rows, rows[self.kept][:-1]), values[:-1]
-        if gaps := int(np.isnan(values).sum()):
-            self.notes.append(f"{gaps:,} of {values.size:,} values are missing")
-        return Table(values, tuple(self.names[j] for j in chosen), has_gaps=gaps > 0)
-
-    def numbers(self, index: int, counts: bool = False) -> np.ndarray:
-        column = self.sheet.columns[index]
-        try:
-            if not isinstance(column, np.ndarray):
-                column = cells.numbers(column, self._decimal_marks, self._decimal is not None)
-            bad = np.zeros(len(column), bool)
-            bad[self.kept] = (np.isinf(column) | (counts & ~(column >= 0)))[self.kept]
-            if bad.any():
-                raise cells.BadCell(
-                    int(bad.argmax()), "a finite number is needed" + ", 0 or more" * counts
-                )
-        except cells.BadCell as error:
-            raise self._at(error.row, index, str(error)) from None
-        return column[self.kept]
-
-    def text(self, index: int) -> list[str]:
-        column = self.sheet.columns[index]
-        column = column if self.sheet.typed is None else self.sheet.typed[index].to_pylist()
-        return np.array(list(map(as_text, column)), object)[self.kept].tolist()
-
-    def categories(self, name: str, unknown_allowed: bool) -> list[str | None]:
-        """Labels may be unknown. A group must have a name, and "NA" is one."""
-        index = self.index(name)
-        found = [cell.strip() for cell in self.text(index)]
-        if not unknown_allowed and "" in found:
-            row = int(np.arange(len(self.sheet.lines))[self.kept][found.index("")])
-            raise self._at(row, index, "every row needs a group")
-        unknown = (
-            {n for n in set(found) if n.lower() in cells.NO_LABEL} if unknown_allowed else set()
-        )
-        if unknown - {""}:
-            self.notes.append(
-                f"in {name!r}, took {', '.join(map(repr, sorted(unknown)))} as unknown"
-            )
-        if unknown:
-            self.notes.append(f"{sum(each in unknown for each in found):,} rows have no label")
-        spellings = Counter(each.lower() for each in set(found) - unknown)
-        if alike := sorted(each for each in set(found) if spellings[each.lower()] > 1):
-            self.notes.append(
-                f"in {name!r}, letter case tells apart {', '.join(map(repr, alike[:8]))}"
-            )
-        return [None if each in unknown else each for each in found]
-
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        if self._decimal:
-            return {self._decimal}
-        texts = (
-            c for c in self.sheet.columns if not isinstance(c, np.ndarray) and _mostly_numbers(c)
-        )
-        return set().union(*map(cells.decimal_marks, texts))
-
-    def _at(self, row: int, index: int, problem: str) -> InputError:
-        place = f"{self.sheet.line_word} {self.sheet.lines[row]}, column {self.names[index]!r}"
-        return InputError(f"{place}: {problem}")
-
-    def _why_left_out(self, index: int) -> str | None:
-        column = self.sheet.columns[index]
-        typed = isinstance(column, np.ndarray)
-        if np.isnan(column).all() if typed else all(map(cells.is_missing, column)):
-            return "it is empty"
-        if index in self.sheet.indices:
-            return "it is the frame's index"
-        stray = self.sheet.has_header and not self.sheet.header[index] and not typed
-        if stray and 10 * sum(not cells.is_missing(cell) for cell in column) < len(column):
-            return "it has no name and few values"
-        if not typed and not _mostly_numbers(column):
-            if all(_SEVERAL_NUMBERS.fullmatch(cell) for cell in _some_filled(column)):
-                raise self._at(0, index, "it holds several numbers; pass --separator or --columns")
-            return f"it holds text, such as {_some_filled(column)[0][:30]!r}"
-        return "it numbers the rows" if len(self.names) > 1 and self._numbers_rows(index) else None
-
-    def _numbers_rows(self, index: int) -> bool:
-        """Whether it counts from 0 or 1, in any order and with few holes, or is named for that."""
-        column, name = self.sheet.columns[index], self.sheet.header[index]
-        if not isinstance(column, np.ndarray) and not all(c.strip().isdecimal() for c in column):
-            return False
-        values = np.array(column, dtype=np.float64)
-        if (values != values.round()).any():
-            return False
-        if _AN_ID.search(name):
-            return True
-        named = self.sheet.has_header and name.lower() in _ROW_NUMBER_NAMES
-        from_one = 0 <= values.min() <= 1 and values.max() <= 1.1 * len(values)
-        in_turn = len(self.names) > 2 and (np.diff(values) == 1).all()
-        return len(np.unique(values)) == len(values) and bool(
-            named or (len(values) > 3 and (from_one or in_turn))
-        )
+def why_left_out(sheet: Sheet, name: str) -> str | None:
+    column = sheet.columns[name]
+    filled, units = (~column.gaps).sum(), column.tally(lambda each: each.unit)
+    if column.left_out or not filled:
+        return column.left_out or "it is empty"
+    if sheet.has_header and not column.header and 10 * filled < len(column.text):
+        return "it has no name and few values"
+    # Any word may be a unit, but only if it is the column's one word.
+    words = [unit for unit in units if unit and not KNOWN_UNIT.fullmatch(unit)]
+    known = units.total() - sum(units[word] for word in words) * (len(words) > 1)
+    if 2 * (known + (~np.isnan(column.stored)).sum()) >= filled:
+        return None
+    text = ~column.gaps & np.isnan(column.stored)
+    row = int((plain if (plain := text & ~column.where(column.numbers)).any() else text).argmax())
+    if not sheet.has_header and _SEVERAL_NUMBERS.fullmatch(column.text[row]):
+        raise sheet.error(row, name, "is several numbers; pass --separator or --columns")
+    return f"it holds text, such as {column.text[row].strip()[:30]!r}"
 
 
-def _is_sum_of_the_rest(values: np.ndarray) -> bool:
-    """Whether the last row is a total, in every column where it has a value."""
-    known, rest = ~np.isnan(values[-1]), np.nan_to_num(values[:-1])
-    if len(rest) < 4 or not (np.abs(values[-1]) > 2 * np.abs(rest).max(0)).any():
+def numbers_the_rows(sheet: Sheet, name: str, values: np.ndarray) -> bool:
+    """Whether it counts from 0 or 1, in any order and with few holes, or is named for that."""
+    header = sheet.columns[name].header
+    if len(sheet.columns) == 1 or not np.isfinite(values).all() or (values % 1).any():
         return False
-    return bool(np.allclose(values[-1, known], rest.sum(0)[known], rtol=1e-3, atol=0))
+    named = sheet.has_header and header.lower() in _ROW_NUMBER_NAMES
+    from_one = 0 <= values.min() <= 1 and values.max() <= 1.1 * len(values)
+    in_turn = len(sheet.columns) > 2 and (np.diff(values) == 1).all()
+    counts = named or (len(values) > 3 and (from_one or in_turn))
+    return bool(_AN_ID.search(header) or (counts and len(np.unique(values)) == len(values)))
 
 
-def _some_filled(column: Sequence[str]) -> list[str]:
-    spaced = column[:: len(column) // _CELLS_TO_JUDGE_BY + 1]
-    filled = [cell.strip() for cell in spaced if not cells.is_missing(cell)]
-    return filled or [cell.strip() for cell in column if not cells.is_missing(cell)]
+def checked_unit(sheet: Sheet, name: str, values: np.ndarray, kept: np.ndarray) -> str:
+    """The column's one unit, or "". A second unit or an unread cell in the kept rows is refused."""
+    column = sheet.columns[name]
+    for row in np.flatnonzero(kept & np.isinf(values))[:1]:
+        if (each := number(column.text[row])) and (each.doubt or len(each.marks) == 1):
+            raise sheet.error(row, name, "is ambiguous in this column; mend it, or pass --decimal")
+        raise sheet.error(row, name, "is not a finite number")
+    unit = max(units := column.tally(lambda each: each.unit), key=units.__getitem__, default="")
+    odd = column.where(shape for shape, each in column.numbers.items() if each.unit != unit)
+    for row in np.flatnonzero(kept & (odd | (np.isfinite(column.stored) & bool(unit))))[:1]:
+        raise sheet.error(row, name, f"differs from the rest, which have the unit {unit or None}")
+    return unit
 
 
-def _mostly_numbers(column: Sequence[str]) -> bool:
-    filled = _some_filled(column)
-    return 2 * cells.count_numbers(filled) >= len(filled)
-
-
-def distinct(names: list[str]) -> list[str]:
-    """A name that is taken gets a number."""
-    taken: dict[str, None] = {}
-    for name in names:
-        options = (name if n == 1 else f"{name}_{n}" for n in range(1, len(names) + 2))
-        taken[next(option for option in options if option not in taken)] = None
-    return list(taken)
+def categories(
+    sheet: Sheet, name: str, rows: np.ndarray, notes: list[str], unknown_allowed: bool
+) -> list[str | None]:
+    """Each row's group or label. Labels may be unknown. A group needs a name, and "NA" is one."""
+    found = [unicodedata.normalize("NFC", c.strip()) for c in sheet.columns[name].cells(rows)]
+    if not unknown_allowed and "" in found:
+        raise sheet.error(rows[found.index("")], name, "is no name, and every row needs a group")
+    if unknown := {each for each in set(found) if unknown_allowed and each.lower() in NO_LABEL}:
+        n = sum(each in unknown for each in found)
+        notes.append(f"{n:,} rows have no label; in {name!r}, took {sorted(unknown)} as unknown")
+    bare = {n: re.sub(r"\W+$", "", unicodedata.normalize("NFKC", n).lower()) for n in set(found)}
+    spellings = Counter(bare[each] for each in bare.keys() - unknown)
+    if alike := sorted(each for each in bare if spellings[bare[each]] > 1):
+        notes.append(f"in {name!r}, letter case or punctuation tells apart {alike[:8]}")
+    return [None if each in unknown else each for each in found]

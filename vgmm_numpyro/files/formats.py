@@ -1,128 +1,143 @@
-"""From a file's bytes to its rows of cells, or for Parquet, straight to its columns."""
-
-from __future__ import annotations
+"""From a file to its rows of cells, or for Parquet, straight to its columns."""
 
 import csv
-import datetime
 import io
 import re
+from argparse import Namespace
+from collections import Counter
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from charset_normalizer import from_bytes
 
-from vgmm_numpyro.data.disk import data_columns
+from vgmm_numpyro.data.parquet import index_columns, parquet_dataset, unmeasured_columns
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.layout import Grid, Sheet, laid_out
+from vgmm_numpyro.files.cells import KNOWN_UNIT, as_text, number
+from vgmm_numpyro.files.layout import laid_out
+from vgmm_numpyro.files.sheet import Column, Sheet
 
-_SEPARATORS = "\t;|,"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
 _LINES_TO_JUDGE_BY = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_sheet(data: bytes, header: bool | None, sheet: str | None, separator: str | None) -> Sheet:
-    """The format goes by the contents, since standard input has no name."""
-    if data.startswith(b"PAR1"):
-        return _parquet(data)
-    grid = _workbook(data, sheet) if data.startswith(_WORKBOOKS) else _text(data, separator)
-    return laid_out(grid, header)
+def read_sheet(source: bytes | Path, options: Namespace, notes: list[str]) -> Sheet:
+    """The format of bytes goes by their contents, since standard input has no name."""
+    # Parquet's first page starts with a control character, which a column's name does not.
+    if isinstance(source, Path) or re.match(rb"PAR1([\x00-\x08\x0e-\x1f]|$)", source[:5]):
+        return _parquet(source, notes)
+    return (_workbook if source.startswith(_WORKBOOKS) else _text)(source, options, notes)
 
 
-def _text(data: bytes, separator: str | None) -> Grid:
-    matches = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+def _text(data: bytes, options: Namespace, notes: list[str]) -> Sheet:
+    encodings = [options.encoding] if options.encoding else _ENCODINGS
+    matches = from_bytes(data, steps=1, chunk_size=4096, threshold=100, cp_isolation=encodings)
+    # The library's own order goes by language, and a table of numbers has none.
     match = min(
-        matches, key=lambda each: each.encoding == "cp1252", default=None
-    )  # It fits anything.
-    if match is None or "\0" in (text := str(match)):
-        raise InputError("this is not text, a workbook or Parquet; save it as CSV (UTF-8)")
+        matches,
+        key=lambda m: (m.encoding.startswith("cp"), m.chaos, m.encoding == "cp1251"),
+        default=None,
+    )
+    if match is None or "\0" in (text := str(match).rstrip("\r\n")):
+        raise InputError("this is not text, a workbook or Parquet; save as UTF-8 or use --encoding")
+    guessed = match.encoding.startswith("cp") and not options.encoding and not text.isascii()
+    notes += [f"read the text as {match.encoding}; --encoding says otherwise"] * guessed
+    separator = options.separator
     if re.match(r"(?i)sep=.[\r\n]", text):  # Excel's way to name the separator
         separator, text = text[4], text[5:]
-    separator = separator or _separator(text)
+    separator = separator or _separator(text, options.decimal)
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows, lines, line = [], [], 1
+    rows, lines = [], [1]
     try:
         for row in reader:
-            rows.append(row)
-            lines.append(line)
-            line = reader.line_num + 1
+            rows.append(tuple(row))  # The garbage collector passes over tuples of text.
+            lines.append(reader.line_num + 1)
     except csv.Error as error:
-        raise InputError(
-            f"line {line} is not valid CSV ({error}); is a quote left open?"
-        ) from error
-    return Grid(rows, lines, [], separator)
+        raise InputError(f"line {lines[-1]} is not valid CSV ({error}); is a quote open?") from None
+    return laid_out(rows, lines, separator, options, notes)
 
 
-def _separator(text: str) -> str:
-    top = list(islice(filter(str.strip, io.StringIO(text, newline=None)), _LINES_TO_JUDGE_BY))
-    common = [s for s in _SEPARATORS if 2 * sum(s in line for line in top) > len(top)]
-    if len(common) > 1:
-        import clevercsv  # This takes longer than a small fit, so only where there is a choice.
+def _separator(text: str, decimal: str | None) -> str:
+    """The character that cuts most lines into the same number of cells, with numbers among them."""
+    start = re.sub(r'"[^"]*"', lambda m: " 0 " if number(m[0][1:-1]) else "x", text[: 2**20])
+    top = list(islice(filter(str.strip, start.splitlines()), _LINES_TO_JUDGE_BY))
 
-        dialect = clevercsv.Sniffer().sniff("".join(top), common)
-        return str((dialect and dialect.delimiter) or common[0])
-    # Spaces come last, because dates and words hold them.
-    spaced = 2 * sum(" " in line.strip() for line in top) > len(top)
-    return common[0] if common else " " if spaced else ","
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [line.split(separator) for line in top if separator in line]
+        [(width, n)] = Counter(map(len, rows)).most_common(1)
+        return sum(len(row) == width and any(map(number, row)) for row in rows), n
+
+    if common := [s for s in "\t;|," if 2 * sum(s in line for line in top) > len(top)]:
+        separator = max(common, key=merit)
+    else:  # Spaces come last, because dates, words and units come with them.
+        spaced = [number(line) for line in top if " " in line.strip()]
+        parted = sum(not (each and KNOWN_UNIT.fullmatch(each.unit)) for each in spaced)
+        separator = " " if 2 * parted > len(top) else ","
+    whole = [number(line) for line in top if "," in line]
+    if separator == "," and whole and all(n and (decimal or "") in n.marks for n in whole):
+        if not decimal:
+            raise InputError("a line may be one number or two; pass --decimal , or --separator ,")
+        return ";"  # There is one column.
+    return separator
 
 
-def _workbook(data: bytes, name: str | None) -> Grid:
+def _workbook(data: bytes, options: Namespace, notes: list[str]) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    name, merges = options.sheet, b"opendocument" not in data[:100]  # Calamine sees none in .ods.
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
             raise InputError(f"no sheet is named {name!r}; the file has {book.sheet_names}")
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        merges = b"opendocument" not in data[:100]  # Calamine cannot see those of an .ods file.
         sheets = {
-            title: _unmerged(book.get_sheet_by_name(title, load_merged_cells=merges), merges)
+            title: _rows(book.get_sheet_by_name(title, load_merged_cells=merges), merges)
             for title in ([name] if name is not None else shown or book.sheet_names)
         }
     except CalamineError as error:
-        raise InputError(f"this cannot be read as a workbook: {error}") from error
-    title = max(sheets, key=lambda t: sum(isinstance(c, float | int) for r in sheets[t] for c in r))
-    notes = [f"read the sheet {title!r}; --sheet picks another"] * (len(sheets) > 1)
-    rows = [list(map(as_text, row)) for row in sheets[title]]
-    return Grid(rows, list(range(1, len(rows) + 1)), notes)
+        raise InputError(f"this cannot be read as a workbook ({error}); save it again") from error
+    title = max(sheets, key=lambda t: sum(isinstance(c, float) for row in sheets[t] for c in row))
+    notes += [f"read the sheet {title!r}; --sheet picks another"] * (len(sheets) > 1)
+    return laid_out(sheets[title], range(1, len(sheets[title]) + 1), None, options, notes)
 
 
-def _unmerged(sheet: Any, merges: bool) -> list[list[Any]]:
-    """A cell that is merged down several rows holds its value in each."""
-    rows = sheet.to_python(skip_empty_area=False)
+def _rows(sheet: Any, merges: bool) -> list[list[Any]]:
+    """A sheet's floats and text. A cell that is merged down several rows is in each."""
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, column), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]
-    return rows
+    return [
+        [float(c) if type(c) in (int, float) else as_text(getattr(c, "value", c)) for c in row]
+        for row in rows
+    ]
 
 
-def _parquet(data: bytes) -> Sheet:
+def _parquet(source: bytes | Path, notes: list[str]) -> Sheet:
     import pyarrow
-    import pyarrow.parquet
+    from pyarrow.types import is_decimal, is_dictionary, is_floating, is_integer
 
-    try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"this cannot be read as Parquet: {error}") from error
-
-    def cells(column: Any) -> Any:
-        kinds = (pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal)
-        if any(is_kind(column.type) for is_kind in kinds):
-            return column.cast(pyarrow.float64(), safe=False).to_numpy()
-        return list(map(as_text, column.to_pylist()))
-
-    header = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
-    indices = {
-        j for j, name in enumerate(table.column_names) if name not in data_columns(table.schema)
-    }
-    columns, rows = list(map(cells, table.columns)), range(1, len(table) + 1)
-    return Sheet(header, columns, rows, [], "row", table.columns, indices=frozenset(indices))
-
-
-def as_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return "" if cell != cell else repr(cell).removesuffix(".0")
-    if isinstance(cell, datetime.date):
-        return cell.isoformat().removesuffix("T00:00:00")
-    return "" if cell is None else str(cell)
+    with parquet_dataset(source) as dataset:
+        table, reasons = dataset.to_table(), unmeasured_columns(dataset)
+    notes += [f"left out {n!r}: {reasons[n]}" for n in reasons if n not in table.column_names]
+    for index in index_columns(table.schema):
+        if isinstance(index, dict):  # A range is described, not stored.
+            counted = np.arange(index["start"], index["stop"], index["step"])
+            if index["name"] is None or len(counted) != len(table):
+                continue
+            table = table.append_column(index := str(index["name"]), pyarrow.array(counted))
+        reasons[index] = "it is the frame's index"
+    columns = []
+    for name, arrow in zip(table.column_names, table.columns, strict=True):
+        kind = arrow.type.value_type if is_dictionary(arrow.type) else arrow.type
+        if is_integer(kind) or is_floating(kind) or is_decimal(kind):
+            text, stored = [""] * len(table), arrow.cast("float64", safe=False).to_numpy()
+        else:
+            text, stored = list(map(as_text, arrow.to_pylist())), np.full(len(table), np.nan)
+        header = re.sub(r"^__index_level_\d+__$", "", name)
+        columns.append(Column(header, text, stored, reasons.get(name), arrow))
+    return Sheet(columns, np.arange(1, len(table) + 1), None)

@@ -1,89 +1,60 @@
-"""Where the header and the data are, among a file's rows of cells."""
-
-from __future__ import annotations
+"""Where the header is, among a file's rows of cells."""
 
 import re
+from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
+from statistics import mode
 from typing import Any
 
+import numpy as np
+
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.cells import count_numbers, is_missing
+from vgmm_numpyro.files.cells import KNOWN_UNIT, as_text, is_footnote, is_missing, number
+from vgmm_numpyro.files.sheet import Column, Sheet
+from vgmm_numpyro.files.summaries import END_ROWS
 
 _ROWS_TO_JUDGE_BY = 200
-_UNIT = re.compile(
-    r"\(.*\)|\[.*\]|.*[%/\xb0].*|[kcm\xb5]?[gm][23]?|[mk]?l|in|ft|lbs?|pp[mb]|mph|hz"
-    r"|deg(rees)?( [cf])?|s|secs?|seconds|mins?|minutes|hours|days|years",
-    re.IGNORECASE,
-)
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|avg|median|sd|std|stdev):?", re.IGNORECASE)
+_UNIT = re.compile(rf"\(.*\)|\[.*\]|[^#]*[%/°].*|degrees.*|({KNOWN_UNIT.pattern})[23]?")
 
 
-@dataclass(frozen=True)
-class Grid:
-    rows: list[list[str]]
-    lines: list[int]
-    notes: list[str]
-    separator: str | None = None
-    """None in a workbook."""
-
-
-@dataclass(frozen=True)
-class Sheet:
-    header: list[str]
-    """A column without a name has ""."""
-    columns: list[Any]
-    """Each is a sequence of text, or an array of numbers."""
-    lines: Sequence[int]
-    """Where each row is in the file."""
-    notes: list[str]
-    line_word: str = "line"
-    typed: list[Any] | None = None
-    """A Parquet file's own columns."""
-    has_header: bool = True
-    indices: frozenset[int] = frozenset()
-    """The columns that were a pandas index."""
-
-
-def laid_out(grid: Grid, has_header: bool | None) -> Sheet:
-    """Every row below the header, except empty ones. A ragged row is an error."""
-    word = "line" if grid.separator else "row"
-    filled = [index for index, row in enumerate(grid.rows) if not all(map(is_missing, row))]
-    rows, lines = [grid.rows[i] for i in filled], [grid.lines[i] for i in filled]
-    if not any(map(count_numbers, rows)):
-        raise InputError("the file has no rows of numbers")
-    header, start = (None, 0) if has_header is False else _header_and_start(rows)
-    if has_header and header is None:
+def laid_out(
+    rows: list[Any], lines: Any, separator: str | None, options: Namespace, notes: list[str]
+) -> Sheet:
+    """Every row below the header. Cells are text, and in a workbook also floats."""
+    word, texts = "line" if separator else "row", (list(map(as_text, row)) for row in rows)
+    filled = dict(islice(((i, r) for i, r in enumerate(texts) if _filled(r)), _ROWS_TO_JUDGE_BY))
+    top, places, header, start = list(filled.values()), list(filled), None, 0
+    if top and options.header is not False:
+        header, start = _header_and_start(top, options.columns or [])
+    if options.header and header is None:
         header, start = start, start + 1
-    stop = _end_of_data(rows, start)
-    if start >= stop:
+    if start >= len(top):
         raise InputError("the file has no rows of numbers")
 
-    notes = list(grid.notes)
+    first, above = lines[places[start]], lines[places[start if header is None else header]]
+    names = [""] * len(top[start]) if header is None else _names(top[header], top[start])
     if header is None:
-        names = [""] * len(rows[start])
-        notes.append(f"found no header, so {word} {lines[start]} is data; --header says otherwise")
-    else:
-        names = _names(rows[header], rows[start])
-        if start > 1 or count_numbers(names):
-            notes.append(
-                f"took {word} {lines[header]} as the header, and {lines[start]} on as data"
-            )
-    if stop < len(rows):
-        notes.append(f"left out the totals or footnote from {word} {lines[stop]} on")
-    first_line = lines[start if header is None else header]
-    rows, lines = rows[start:stop], lines[start:stop]
-    for row, line in zip(rows, lines, strict=True):
-        if len(row) != len(names) and (
-            header is None or any(row[len(names) :] + names[len(row) :])
-        ):
+        notes.append(f"found no header, so {word} {first} on is data; --header says otherwise")
+    elif start > 1 or any(map(number, names)):
+        notes.append(f"took {word} {above} as the header, and {first} on as data")
+    begin = places[start - 1] + 1 if start else 0
+    rows, lines, columns = rows[begin:], np.array(lines[begin : len(rows)]), []
+    for index in np.flatnonzero(np.fromiter(map(len, rows), int) != len(names)):
+        row, rows[index] = list(rows[index]), [*rows[index], *[""] * len(names)]
+        spare = header is not None and not any(row[len(names) :] + names[len(row) :])
+        if _filled(row) and not spare and not (len(rows) - index <= END_ROWS and is_footnote(row)):
             raise InputError(
-                f"line {line} has {len(row)} cells, but line {first_line} has {len(names)} "
-                f"(split at {grid.separator!r}): {str(grid.separator).join(row)[:60]!r}"
+                f"line {lines[index]} has {len(row)} cells, but line {above} has {len(names)} "
+                f"(with --separator {separator!r}): {str(separator).join(row)[:60]!r}"
             )
-    columns = list(zip_longest(*rows, fillvalue=""))[: len(names)]
-    return Sheet(names[: len(columns)], columns, lines, notes, word, None, header is not None)
+    for j, name in enumerate(names):
+        cells, stored = [row[j] for row in rows], np.full(len(rows), np.nan)
+        if not separator:
+            stored[:] = [cell if isinstance(cell, float) else np.nan for cell in cells]
+            cells = ["" if isinstance(cell, float) else cell for cell in cells]
+        columns.append(Column(name, cells, stored))
+    return Sheet(columns, lines, separator)
 
 
 def _names(header: list[str], first_row: list[str]) -> list[str]:
@@ -95,89 +66,58 @@ def _names(header: list[str], first_row: list[str]) -> list[str]:
     return [names[0].removeprefix("# "), *names[1:]]
 
 
-def _header_and_start(rows: list[list[str]]) -> tuple[int | None, int]:
+def _header_and_start(rows: list[list[str]], named: Sequence[str]) -> tuple[int | None, int]:
     """The header is the row that best names the columns of numbers below it."""
-    top = rows[:_ROWS_TO_JUDGE_BY]
-    counts = list(map(count_numbers, top))
-    first = next((index for index, n in enumerate(counts) if 2 * n > max(counts)), 0)
-    if len(rows) > first + 1 and _is_a_run(rows[first]) and not _is_a_run(rows[first + 1]):
-        return first, first + 1
-    by_column = list(zip_longest(*top[first:], fillvalue=""))
+    columns = list(zip_longest(*rows, fillvalue=""))
+    is_number = np.array(list(map(_numbers_among, columns))).T
+    counts = is_number.sum(1)
+    first = int((2 * counts > counts.max()).argmax())
     numeric = [
         j
-        for j, cells in enumerate(by_column)
-        if count_numbers(cells) > max(_filled(cells) / 2, len(cells) / 10)
+        for j, cells in enumerate(columns)
+        if is_number[first:, j].sum() > max(_filled(cells[first:]) / 2, len(cells[first:]) / 10)
     ]
 
-    def cells_over_numbers(index: int) -> list[str]:
-        return [rows[index][j].strip() for j in numeric if j < len(rows[index])]
-
-    def merit(index: int) -> tuple[int, int, int]:
+    def merit(index: int) -> tuple[int, ...]:
         """Of two rows that name as much, the later is the header, unless it holds units."""
         names = {cell.strip() for cell in rows[index] if not is_missing(cell)}
-        return (
-            len(names),
-            -counts[index],
-            -sum(bool(_UNIT.fullmatch(n)) for n in names),
-        )
+        return len(names), -counts[index], -sum(bool(_UNIT.fullmatch(n)) for n in names), index
 
-    header = max(reversed(range(first)), key=merit, default=None)
-    if header is None:
-        return None, 0
-    own = cells_over_numbers(header)
-    # A row of numbers with a gap or a typo is no header. Reading it as data names the fault.
-    whole = sum(cell.isdecimal() for cell in own)
-    if (n := count_numbers(own)) and (whole < n or _filled(own) == n):
-        return None, header
-    sparse = 2 * _filled(rows[header]) <= len(by_column) and _filled(own) < len(numeric)
-    # One name over two cells may be a column of decimal commas. As a header, it is refused.
-    if sparse and len(numeric) > 1 and (len(rows[header]), len(by_column)) != (1, 2):
-        return None, header + (_filled(own) > 0)  # A title, or a row with only a label.
-    below = cells_over_numbers(header + 1)
-    units = (
-        header + 1 < first
-        and _filled(below) > 0
-        and all(_UNIT.fullmatch(cell) or not re.search(r"\d", cell) for cell in below)
-    )
-    return header, header + 1 + units
+    asked = {name.lower() for name in named if not number(name)}
+    known = [i for i, row in enumerate(rows) if asked <= {cell.strip().lower() for cell in row}]
+    if asked and known:
+        header = max((i for i in known if i <= max(first, known[0])), key=merit)
+    elif len(rows) > first + 1 and _is_a_run(rows[first]) and not _is_a_run(rows[first + 1]):
+        return first, first + 1
+    else:
+        header = max(range(first or 1), key=merit)
+        own = [columns[j][header].strip() for j in numeric]
+        # A row of numbers with a gap or a typo is no header. Reading it as data names the fault.
+        n, whole = is_number[header, numeric].sum(), sum(map(str.isdecimal, own))
+        if (counts[0] and not first) or (n and (whole < n or _filled(own) == n)):
+            return None, header
+        if 2 * _filled(rows[header]) <= len(columns) and 1 < len(numeric) > _filled(own):
+            return None, header + (_filled(own) > 0)  # A title, or a row with only a label.
+    below = [cell.strip() for j in numeric for cell in columns[j][header + 1 : header + 2]]
+    units = all(_UNIT.fullmatch(c) or not re.search(r"[\d#<>]", c) for c in below)
+    return header, header + 1 + (units and _filled(below) > 0 and not any(map(number, below)))
+
+
+def _numbers_among(cells: Sequence[str]) -> list[bool]:
+    """A cell like "400 nm" is a name, unless most numbers in its column have that unit."""
+    units = [each.unit if each else None for each in map(number, cells)]
+    usual = mode([unit for unit in units[::-1] if unit is not None] or [""])
+    return [unit in ("", usual) for unit in units]
 
 
 def _filled(cells: Sequence[str]) -> int:
     return sum(not is_missing(cell) for cell in cells)
 
 
-def _end_of_data(rows: list[list[str]], start: int) -> int:
-    """Below the data there may be rows of totals, and footnotes of some words in one cell."""
-    stop, first = len(rows), rows[start]
-    leftmost = next(j for j, cell in enumerate(first) if not is_missing(cell))
-    while stop > start + 1:
-        last = {j: cell.strip() for j, cell in enumerate(rows[stop - 1]) if not is_missing(cell)}
-        # A word that the data use too is a label.
-        total = any(
-            _TOTAL.fullmatch(cell)
-            and not any(row[j : j + 1] == [rows[stop - 1][j]] for row in rows[start : stop - 1])
-            for j, cell in last.items()
-        )
-        words = next(iter(last.values())).split()
-        footnote = (
-            len(last) == 1 < len(words) and count_numbers(words) < len(words) and len(first) > 1
-        )
-        # Under a column of names, it may be a name whose values are all missing.
-        placed = (
-            len(rows[stop - 1]) < len(first)
-            or min(last) < leftmost
-            or count_numbers(first[min(last) :][:1])
-        )
-        if not (total or (footnote and placed and min(last) <= leftmost)):
-            break
-        stop -= 1
-    return stop
-
-
 def _is_a_run(row: list[str]) -> bool:
     """Whether the row's numbers name columns: 0, 1, 2, ... or rising years."""
     run = [int(cell) for cell in row if cell.strip().isdecimal()]
-    if len(run) < max(count_numbers(row), 2):
+    if len(run) < max(sum(map(bool, map(number, row))), 2):
         return False
     years = all(1800 <= early < late <= 2200 for early, late in pairwise(run))
     return years or run == list(range(len(run)))

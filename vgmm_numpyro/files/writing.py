@@ -1,77 +1,54 @@
 """A file's rows with columns added, as CSV or Parquet."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import io
-from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
 
-from vgmm_numpyro.files.cells import LOOKS_NUMERIC
-from vgmm_numpyro.files.columns import Columns, distinct
-from vgmm_numpyro.files.formats import as_text
+from vgmm_numpyro.files.cells import as_text, number
+from vgmm_numpyro.files.sheet import Column
 
 
-def write_rows(file: IO[bytes], source: Columns, added: Mapping[str, Any], parquet: bool) -> None:
-    names = distinct([*source.names, *added])
-    if parquet:
-        import pyarrow
-        import pyarrow.parquet
-
-        typed = source.sheet.typed
-        own = [
-            _tidied(source, j) if typed is None else typed[j].filter(source.kept)
-            for j in range(len(source.names))
-        ]
-        arrays = [
-            pyarrow.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
-            for column in own
-        ]
-        pyarrow.parquet.write_table(
-            pyarrow.table(
-                [*arrays, *(pyarrow.array(a, from_pandas=True) for a in added.values())],
-                names=names,
-            ),
-            file,
-        )
-        return
-    own = [
-        _tidied(source, j) if source.sheet.typed is None else source.text(j)
-        for j in range(len(source.names))
-    ]
-    columns = [_written(column) for column in (*own, *added.values())]
+def write_csv(file: IO[bytes], columns: dict[str, Any], rows: np.ndarray) -> None:
+    """Each column is a `Column` to take these rows of, an array of numbers or a list of text."""
+    cells = (each.cells(rows) if isinstance(each, Column) else each for each in columns.values())
     text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_kept_as_text, names))
-    writer.writerows(zip(*columns, strict=True))
+    csv.writer(text).writerows([_written(list(columns)), *zip(*map(_written, cells), strict=True)])
     text.detach()
 
 
-def _tidied(source: Columns, index: int) -> Any:
-    """The model's columns as numbers. Another stays text, unless that is how its numbers print."""
-    text = source.text(index)
-    with contextlib.suppress(ValueError):
-        values = source.numbers(index)
-        if index in source.used or all(
-            as_text(v) == t.removesuffix(".0") for v, t in zip(values.tolist(), text, strict=True)
-        ):
-            whole = (values == values.round()).all() and np.abs(values).max() < 2**53
-            return values.astype(np.int64) if whole else values
-    return text
+def write_parquet(file: IO[bytes], columns: dict[str, Any], rows: np.ndarray) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    def typed(column: Any) -> Any:
+        if not isinstance(column, Column):
+            return pyarrow.array(column, from_pandas=True)
+        if column.arrow is not None:  # Arrow cannot filter every type, but it can slice them.
+            runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+            return pyarrow.chunked_array(
+                [c for r in runs for c in column.arrow[r[0] : r[-1] + 1].chunks]
+            )
+        text = column.cells(rows)  # It stays text, unless that is how its numbers print.
+        for kind in (int, float):
+            with contextlib.suppress(ValueError, OverflowError):
+                values = [kind(cell) if cell else None for cell in text]
+                if list(map(as_text, values)) == [cell.removesuffix(".0") for cell in text]:
+                    return pyarrow.array(values)
+        return text
+
+    pyarrow.parquet.write_table(pyarrow.table({n: typed(c) for n, c in columns.items()}), file)
 
 
 def _written(column: Any) -> list[str]:
-    if isinstance(column, np.ndarray):
-        return list(map(as_text, column.tolist()))
-    return [_kept_as_text(as_text(cell)) for cell in column]
+    is_array = isinstance(column, np.ndarray)
+    return list(map(as_text, column.tolist()) if is_array else map(_kept_as_text, column))
 
 
 def _kept_as_text(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     risky = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return (
-        f"'{cell}" if risky and cell != "-" and not LOOKS_NUMERIC.fullmatch(cell.strip()) else cell
-    )
+    is_plain = risky and (cell == "-" or ((each := number(cell)) and not each.unit))
+    return f"'{cell}" if risky and not is_plain else cell
