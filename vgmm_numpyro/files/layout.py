@@ -4,7 +4,6 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from itertools import islice, pairwise, zip_longest
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -106,7 +105,7 @@ def _header_and_start(rows: list[list[str]], named: Sequence[str]) -> tuple[int 
 def _numbers_among(cells: Sequence[str]) -> list[bool]:
     """A cell like "400 nm" is a name, unless most numbers in its column have that unit."""
     units = [each.unit if each else None for each in map(number, cells)]
-    usual = mode([unit for unit in units[::-1] if unit is not None] or [""])
+    usual = max(dict.fromkeys(u for u in units[::-1] if u is not None), key=units.count, default="")
     return [unit in ("", usual) for unit in units]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import reduce
 from itertools import compress
 
 import numpy as np
@@ -63,10 +64,12 @@ def _values(column: Column, mark: str, trusted: str) -> np.ndarray:
     """A cell that is in doubt, like "1,234", is read only if its mark is among the `trusted`."""
     numbers = column.numbers.items()
     read = column.where(s for s, each in numbers if mark in each.marks and each.doubt in trusted)
-    text = "\0".join(compress(column.text, read.tolist()))
-    for unit in sorted({each.unit for _, each in numbers} - {""}, key=len, reverse=True):
-        text = text.replace(unit, "")
+    cells = list(compress(column.text, read.tolist()))
+    units = sorted({each.unit for _, each in numbers} - {""}, key=len, reverse=True)
     plain = str.maketrans(mark + "\u2212", ".-", ".,".replace(mark, "") + SPACES)
+    if units or any(shape.translate(plain) != shape for shape, _ in numbers):
+        text = reduce(lambda text, unit: text.replace(unit, ""), units, "\0".join(cells))
+        cells = text.translate(plain).split("\0")
     values = np.where(column.gaps | ~np.isnan(column.stored), column.stored, np.inf)
-    values[read] = np.fromiter(map(float, text.translate(plain).split("\0")), float, read.sum())
+    values[read] = np.fromiter(map(float, cells), float, read.sum())
     return values
