@@ -382,15 +382,29 @@ def test_a_workbook_whose_zip_times_differ():
         read(bytes(data))
 
 
-RUSSIAN = ["\u0434\u043b\u0438\u043d\u0430,\u0432\u0435\u0441", "\u0420\u041e\u0421\u0422,x"]
+RUSSIAN = [
+    "\u0434\u043b\u0438\u043d\u0430,\u0432\u0435\u0441",
+    "\u0420\u041e\u0421\u0422,x",
+    "\u0420\u043e\u0441\u0442,age",
+    "m_\u0433,t",
+]
 WESTERN = ["\xb5m,\xb0C", "Gr\xf6\xdfe,Gewicht", "dur\xe9e,b", "a\xf1o,tama\xf1o", "prix \u20ac,b"]
+WESTERN += ["Temp \xb0C,\xb5g", "\xd8 mm,2 \xd7 h", "cr\xe9\xe9e \xe0,p\xe4\xe4", "\xc9T\xc9,b"]
+
+
+@pytest.mark.parametrize("copies", [1, 5000])
+@pytest.mark.parametrize("header", RUSSIAN)
+def test_another_alphabet_is_never_garbled(header, copies):
+    data = f"{header}\n{CLEAN[4:] * copies}".encode("cp1251")
+    with pytest.raises(InputError, match="save as UTF-8 or use --encoding"):
+        read(data)
+    assert read(data, "--encoding=cp1251")[0].names == tuple(header.split(","))
 
 
 @pytest.mark.parametrize("copies", [1, 5000])
 @pytest.mark.parametrize(
     ("header", "encoding"),
-    [(header, "cp1251") for header in RUSSIAN]
-    + [(header, "cp1252") for header in WESTERN]
+    [(header, "cp1252") for header in WESTERN]
     + [(header, e) for header in RUSSIAN + WESTERN for e in ("utf-8", "utf-8-sig", "utf-16")],
 )
 def test_encodings(header, encoding, copies):

@@ -18,7 +18,8 @@ from vgmm_numpyro.files.cells import KNOWN_UNIT, as_text, number
 from vgmm_numpyro.files.layout import laid_out
 from vgmm_numpyro.files.sheet import Column, Sheet
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
+# Another alphabet, read as Windows-1252, makes whole words of accented letters.
+_GARBLED = re.compile(r"(?i)(?<![a-zà-ÿ])(?![àáåèéóöø]\b)[à-öø-ÿ]+(?![a-zà-ÿ])")
 _LINES_TO_JUDGE_BY = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -31,19 +32,21 @@ def read_sheet(source: bytes | Path, options: Namespace, notes: list[str]) -> Sh
     return (_workbook if source.startswith(_WORKBOOKS) else _text)(source, options, notes)
 
 
-def _text(data: bytes, options: Namespace, notes: list[str]) -> Sheet:
-    encodings = [options.encoding] if options.encoding else _ENCODINGS
-    matches = from_bytes(data, steps=1, chunk_size=4096, threshold=100, cp_isolation=encodings)
-    # The library's own order goes by language, and a table of numbers has none.
-    match = min(
-        matches,
-        key=lambda m: (m.encoding.startswith("cp"), m.chaos, m.encoding == "cp1251"),
-        default=None,
-    )
-    if match is None or "\0" in (text := str(match).rstrip("\r\n")):
+def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    # A table has no language to judge by. With so small a sample, the first valid encoding wins.
+    match = from_bytes(data, steps=1, chunk_size=1, threshold=100, cp_isolation=encodings).best()
+    if match is None or "\0" in (text := str(match)):
         raise InputError("this is not text, a workbook or Parquet; save as UTF-8 or use --encoding")
-    guessed = match.encoding.startswith("cp") and not options.encoding and not text.isascii()
-    notes += [f"read the text as {match.encoding}; --encoding says otherwise"] * guessed
+    if match.encoding == "cp1252" and not encoding and not text.isascii():
+        if word := _GARBLED.search(text):
+            raise InputError(f"{word[0]!r} looks garbled; save as UTF-8 or use --encoding")
+        notes.append("read the text as cp1252; --encoding says otherwise")
+    return text
+
+
+def _text(data: bytes, options: Namespace, notes: list[str]) -> Sheet:
+    text = _decoded(data, options.encoding, notes).rstrip("\r\n")
     separator = options.separator
     if re.match(r"(?i)sep=.[\r\n]", text):  # Excel's way to name the separator
         separator, text = text[4], text[5:]
