@@ -61,3 +61,10 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, datetime.date):
         return cell.isoformat().removesuffix("T00:00:00")
     return "" if cell is None else str(cell).replace("\0", "")
+
+
+def arrow_text(column: Any) -> list[str]:
+    if column.type not in ("string", "large_string"):
+        return list(map(as_text, column.to_pylist()))
+    cells = column.fill_null("").to_numpy().tolist()  # Far faster than one cell at a time
+    return list(map(as_text, cells)) if "\0" in "".join(cells) else cells

@@ -36,7 +36,7 @@ def why_left_out(sheet: Sheet, name: str) -> str | None:
 def numbers_the_rows(sheet: Sheet, name: str, values: np.ndarray) -> bool:
     """Whether it counts from 0 or 1, in any order and with few holes, or is named for that."""
     header = sheet.columns[name].header
-    if len(sheet.columns) == 1 or not np.isfinite(values).all() or (values % 1).any():
+    if len(sheet.columns) == 1 or not np.isfinite(values).all() or (values != values.round()).any():
         return False
     named = sheet.has_header and header.lower() in _ROW_NUMBER_NAMES
     from_one = 0 <= values.min() <= 1 and values.max() <= 1.1 * len(values)

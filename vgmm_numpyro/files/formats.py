@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 
 from vgmm_numpyro.data.parquet import index_columns, parquet_dataset, unmeasured_columns
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.cells import KNOWN_UNIT, as_text, number
+from vgmm_numpyro.files.cells import KNOWN_UNIT, arrow_text, as_text, number
 from vgmm_numpyro.files.layout import laid_out
 from vgmm_numpyro.files.sheet import Column, Sheet
 
@@ -140,7 +140,7 @@ def _parquet(source: bytes | Path, notes: list[str]) -> Sheet:
         if is_integer(kind) or is_floating(kind) or is_decimal(kind):
             text, stored = [""] * len(table), arrow.cast("float64", safe=False).to_numpy()
         else:
-            text, stored = list(map(as_text, arrow.to_pylist())), np.full(len(table), np.nan)
+            text, stored = arrow_text(arrow), np.full(len(table), np.nan)
         header = re.sub(r"^__index_level_\d+__$", "", name)
         columns.append(Column(header, text, stored, reasons.get(name), arrow))
     return Sheet(columns, np.arange(1, len(table) + 1), None)

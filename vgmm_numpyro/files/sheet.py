@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.files.cells import Number, as_text, is_missing, number
+from vgmm_numpyro.files.cells import Number, arrow_text, as_text, is_missing, number
+
+_TO_ONES = str.maketrans("23456789", "11111111")
 
 
 @dataclass
@@ -23,13 +25,14 @@ class Column:
     arrow: Any = None
 
     def __post_init__(self) -> None:
-        # A cell's shape has ones for its digits, bar some zeros. Few shapes need to be judged.
-        ones = (
-            "\0".join(self.text).translate(str.maketrans("23456789", "1" * 8)).replace("10", "11")
-        )
-        codes: dict[str, int] = defaultdict(count().__next__)
-        self._codes = np.fromiter(map(codes.__getitem__, ones.split("\0")), int, len(self.text))
-        self.shapes = dict(zip(codes, np.bincount(self._codes).tolist(), strict=True))
+        # Cells are judged by shape, as there are few: "39.5" and "42.7" are both "11.1".
+        # Zeros stay, for the sake of "0.125", which cannot be a thousand.
+        self.shapes, self._codes = {"": len(self.text)}, np.zeros(len(self.text), int)
+        if any(self.text):
+            shapes = "\0".join(self.text).translate(_TO_ONES).replace("10", "11").split("\0")
+            codes: dict[str, int] = defaultdict(count().__next__)
+            self._codes = np.fromiter(map(codes.__getitem__, shapes), int, len(shapes))
+            self.shapes = dict(zip(codes, np.bincount(self._codes).tolist(), strict=True))
         self.numbers = {shape: each for shape in self.shapes if (each := number(shape))}
         self.gaps = self.where(filter(is_missing, self.shapes)) & np.isnan(self.stored)
 
@@ -45,8 +48,10 @@ class Column:
         return counts
 
     def cells(self, rows: Any) -> list[str]:
+        """The text of some rows, given in rising order."""
         if self.arrow is not None:  # A float would lose the last digits of a long whole number.
-            return [as_text(self.arrow[row].as_py()) for row in rows]
+            span = arrow_text(self.arrow[rows[0] : rows[-1] + 1])
+            return [span[row] for row in np.subtract(rows, rows[0]).tolist()]
         return [self.text[row] or as_text(self.stored[row].item()) for row in rows]
 
 
