@@ -332,7 +332,12 @@ def test_summary_rows(statistics, label, on_top, digits):
 
 @pytest.mark.parametrize(
     ("above", "below"),
-    [("", "Moyenne,70.897\n"), ("", ",19284\n"), ("948.677,19284\n", "\n3.488,70.897\n")],
+    [
+        ("", "Moyenne,70.897\n"),
+        ("", ",19284\n"),
+        ("", "3.488,19284\n"),
+        ("948.677,19284\n", "\n3.488,70.897\n"),
+    ],
 )
 def test_summary_rows_that_are_partly_filled_or_at_both_ends(above, below):
     text = FAITHFUL.to_csv(index=False).replace("\n", "\n" + above, 1) + below
@@ -357,6 +362,12 @@ def test_sorted_and_clipped_rows_are_kept():
     values = np.random.default_rng(0).normal(size=(500, 1)) + np.zeros(4)
     for rows in (np.sort(values, 0).round(2), np.sort(values.clip(-2, 2), 0).round(5)):
         assert_array_equal(read(pd.DataFrame(rows).to_csv(index=False))[0].values, rows)
+
+
+def test_a_least_value_that_equals_the_standard_error_is_kept():
+    values = np.r_[7, 8, 13, 14, np.linspace(19, 334, 180).round()]
+    assert round(pd.Series(values[1:]).sem()) == values[0]
+    assert_array_equal(read(table(a=values))[0].values[:, 0], values)
 
 
 def workbook(*cells):
