@@ -47,6 +47,9 @@ class Column:
             counts[key(each)] += self.shapes[shape]
         return counts
 
+    def count(self, test: Callable[[Number], Any]) -> int:
+        return self.tally(lambda each: bool(test(each)))[True]
+
     def cells(self, rows: Any) -> list[str]:
         """The text of some rows, given in rising order."""
         if self.arrow is not None:  # A float would lose the last digits of a long whole number.
