@@ -59,6 +59,7 @@ def read(data, *arguments):
         (CLEAN.replace("0\n", '0,"two\nlines"\n').replace("b", "b,note"), "holds text"),
         ("n,a,b\n3,1.5,20\n1,-3.25,40\n4,5,60\n2,7,80\n", "numbers the rows"),
         ("Survey, 2020\n\n" + CLEAN, "line 3 as the header"),
+        ("# Survey, north shore, by boat\n# Draft\n" + CLEAN, "line 3 as the header"),
         ("Température,\n,\n".encode("cp1252") + CLEAN.encode(), "line 3 as the header"),
         (CLEAN.replace("\n", ",\n"), "it is empty"),
         (CLEAN.replace("\n", ',"x, y"\n'), "holds text"),
@@ -222,6 +223,26 @@ def test_an_index_and_merged_cells_can_name_groups():
         sheet = read_sheet(data, PARSER.parse_args(["fit", "-"]), [])
         assert categories(sheet, "month", np.arange(4), [], False) == ["5", "5", "6", "6"]
     assert read(written(table.to_parquet))[0].names == ("x",)
+
+
+@pytest.mark.parametrize("twin", ["Adelie.", "adelie", "\uff21\uff44\uff45\uff4c\uff49\uff45"])
+@pytest.mark.parametrize("are_labels", [True, False])
+def test_names_that_nearly_agree_stay_apart_with_a_note(twin, are_labels):
+    cells, notes = ["Adelie", "Gentoo", twin, " Gentoo "], []
+    sheet = read_sheet(
+        table(a=[1.5, 7, 4, 2], b=cells).encode(), PARSER.parse_args(["fit", "-"]), []
+    )
+    found = categories(sheet, "b", np.arange(4), notes, are_labels)
+    assert found == ["Adelie", "Gentoo", twin, "Gentoo"]
+    assert notes == [f"in 'b', letter case or punctuation tells apart {sorted(['Adelie', twin])}"]
+
+
+def test_names_that_differ_or_are_unknown_get_no_such_note():
+    cells, notes = ["Jos\xe9", "Jose\u0301", "Josef", "NA", "na"], []
+    sheet = read_sheet(table(a=1.5, b=cells).encode(), PARSER.parse_args(["fit", "-"]), [])
+    found = categories(sheet, "b", np.arange(5), notes, True)
+    assert found == ["Jos\xe9", "Jos\xe9", "Josef", None, None]
+    assert notes == ["2 rows have no label; in 'b', took ['NA', 'na'] as unknown"]
 
 
 FAITHFUL, PENGUINS = (pd.read_csv(DATA / f"{name}.csv") for name in ("faithful", "penguins"))

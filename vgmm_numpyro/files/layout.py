@@ -71,6 +71,7 @@ def _header_and_start(rows: list[list[str]], named: Sequence[str]) -> tuple[int 
     is_number = np.array(list(map(_numbers_among, columns))).T
     counts = is_number.sum(1)
     first = int((2 * counts > counts.max()).argmax())
+    width = max(map(len, rows[first:]))  # A title may be cut into more cells than this.
     numeric = [
         j
         for j, cells in enumerate(columns)
@@ -79,7 +80,7 @@ def _header_and_start(rows: list[list[str]], named: Sequence[str]) -> tuple[int 
 
     def merit(index: int) -> tuple[int, ...]:
         """Of two rows that name as much, the later is the header, unless it holds units."""
-        names = {cell.strip() for cell in rows[index] if not is_missing(cell)}
+        names = {cell.strip() for cell in rows[index][:width] if not is_missing(cell)}
         return len(names), -counts[index], -sum(bool(_UNIT.fullmatch(n)) for n in names), index
 
     asked = {name.lower() for name in named if not number(name)}
