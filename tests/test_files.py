@@ -136,6 +136,7 @@ WAYS = {
     "parquet": lambda t: written(t.set_index(t.index**2).to_parquet),
     "parquet with an empty row": lambda t: written(t.reindex(range(len(t) + 1)).to_parquet),
     "parquet of text": lambda t: written(t.astype("string").to_parquet),
+    "parquet of categories": lambda t: written(t.astype("string").astype("category").to_parquet),
     "xlsx": lambda t: written(t.to_excel),
     "xlsx off the corner": lambda t: written(t.to_excel, index=False, startrow=3, startcol=2),
     "xlsx without a header": lambda t: written(t.to_excel, index=False, header=False),

@@ -64,6 +64,8 @@ def as_text(cell: Any) -> str:
 
 
 def arrow_text(column: Any) -> list[str]:
+    if hasattr(column.type, "index_type"):  # A dictionary, as for a pandas category
+        column = column.cast(column.type.value_type)
     if column.type not in ("string", "large_string"):
         return list(map(as_text, column.to_pylist()))
     cells = column.fill_null("").to_numpy().tolist()  # Far faster than one cell at a time

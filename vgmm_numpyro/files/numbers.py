@@ -78,7 +78,9 @@ def _thousands_fit(column: Column, mark: str) -> bool:
 
 def _values(column: Column, mark: str, trusted: str) -> np.ndarray:
     """A cell that is in doubt, like "1,234", is read only if its mark is among the `trusted`."""
-    numbers = column.numbers.items()
+    values = np.where(column.gaps | ~np.isnan(column.stored), column.stored, np.inf)
+    if not (numbers := column.numbers.items()):
+        return values
     read = column.where(s for s, each in numbers if mark in each.marks and each.doubt in trusted)
     cells = list(compress(column.text, read.tolist()))
     units = sorted({each.unit for _, each in numbers} - {""}, key=len, reverse=True)
@@ -88,6 +90,5 @@ def _values(column: Column, mark: str, trusted: str) -> np.ndarray:
         for unit in units:
             text = text.replace(unit, "")
         cells = text.translate(plain).split("\0")
-    values = np.where(column.gaps | ~np.isnan(column.stored), column.stored, np.inf)
     values[read] = np.fromiter(map(float, cells), float, read.sum())
     return values

@@ -82,7 +82,7 @@ def _compare(values: np.ndarray, ends: np.ndarray, cuts: np.ndarray) -> tuple[np
         alike = (np.abs(values - values[ends[end]]) <= margins[end]) | np.isnan(margins[end])
         if alike.all(1).sum() > 1:  # A row that is just like another shows nothing.
             chance[:, end] = _N_STATISTICS
-    return matches.any(0), chance
+    return np.asarray(matches.any(0)), chance
 
 
 def _statistics(middle: np.ndarray, ends: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
