@@ -24,6 +24,7 @@ benchmark: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/features.py
 	$(BENCHMARK) benchmarks/whole_fit.py
 	$(BENCHMARK) benchmarks/memory.py
+	$(BENCHMARK) benchmarks/reading.py
 
 inference: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/methods.py

@@ -45,6 +45,7 @@ def iterations(sets):
     plain = times(ours, 16)
     compare("full", "scikit-learn", plain, times(lambda x, _: scikit_learn(x, 10), 2))
     variants = {
+        "Student-t": partial(ours, tails="student"),
         "Weights": lambda x, y: ours(x, y, sample_weight=1 + np.arange(len(x)) % 2),
         "10% of cells missing": lambda x, y: ours(with_gaps(x), y),
         "Groups, 1,000 at most": lambda x, y: ours(

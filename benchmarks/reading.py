@@ -5,23 +5,26 @@ Give the folder of another checkout as an argument to time it too. Times are of 
 
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pandas
 from timing import clusters, fresh, heading, row
 
 HERE = Path(__file__).resolve().parents[1]
-OURS = "from vgmm_numpyro.cli import arguments, inputs, main"
+OURS = "from {cli} import arguments, inputs, main"
 READ = "inputs.rows_to_fit(arguments.parser().parse_args(['fit', path]))"
 
 
 def seconds(checkout, imports, call, path):
     """The best of three times for a call in a new process."""
+    entry = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]["scripts"]["vgmm"]
+    cli = entry.removesuffix(".main:main")
     script = f"""import sys, time
 sys.path.insert(0, {str(checkout)!r})
-{imports}
+{imports.format(cli=cli)}
 path, start = {str(path)!r}, time.process_time()
-{call}
+{call.format(cli=cli)}
 print(time.process_time() - start)"""
     return min(float(fresh("-c", script).split()[-1]) for _ in range(3))
 

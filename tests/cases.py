@@ -1,5 +1,6 @@
 """Data and priors that several test files use."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,17 @@ class Sites:
 
 def with_gaps(x, share, seed=0):
     return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)
+
+
+def heavy_clusters(seed=0, rows=1000, dof=4, columns=2, apart=9):
+    """Three Student-t clusters of unit scale, and their labels."""
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(3), rows)
+    noise = rng.normal(size=(3 * rows, columns)) * np.sqrt(dof / rng.chisquare(dof, (3 * rows, 1)))
+    return apart * np.eye(3, columns, k=-1)[labels] + noise, labels
+
+
+def __getattr__(name):
+    """`Poisson` is the example's family, which imports NumPyro."""
+    if name != "Poisson":
+        raise AttributeError(name)
+    return globals().setdefault(name, runpy.run_path(ROOT / "examples" / "own_family.py")[name])

@@ -141,7 +141,7 @@ def test_many_rows_are_thinned_unless_asked_for(monkeypatch):
 
 def test_refusals(monkeypatch):
     x = blobs(columns=45)[0]
-    fit = vg.fit(x, 3, covariance="diagonal")
+    fit = vg.fit(x, 3)
     with pytest.raises(ValueError, match='uncertainty="mean_field"'):
         vg.to_arviz(fit, x, 5)
     with pytest.raises(ValueError, match="uncertainty must be one of"):

@@ -17,7 +17,7 @@ import pytest
 from cases import DATA, RAW_FAITHFUL
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.cli.main import main
+from vgmm_numpyro.frontends.cli.main import main
 
 FAITHFUL_CSV = str(DATA / "faithful.csv")
 PENGUINS_CSV = str(DATA / "penguins.csv")
@@ -296,7 +296,7 @@ def test_an_unknown_encoding(capsys):
 
 
 @pytest.mark.parametrize("kind", [ValueError, TypeError, KeyError])
-@pytest.mark.parametrize("place", ["fit", "cli.inputs.data_in"])
+@pytest.mark.parametrize("place", ["fit", "frontends.cli.inputs.data_in"])
 def test_a_bug_is_reported_as_ours(place, kind, capsys, monkeypatch):
     def broken(*_, **__):
         raise kind("oops")

@@ -10,7 +10,7 @@ from cases import FAITHFUL, RAW_FAITHFUL, blobs, textbook_prior
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.diagnostics import cross_check
-from vgmm_numpyro.families.gauss_wishart import GaussWishart
+from vgmm_numpyro.distributions.gauss_wishart import GaussWishart
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -83,13 +83,13 @@ def test_proves_nothing_where_rounding_could_hide_a_fault(outlier, provable):
 
 def test_catches_a_fault_in_the_shared_update(monkeypatch):
     """Early printings of PRML add 1 to nu_k. The closed form agrees with itself about that."""
-    sound = GaussWishart.updated
+    sound = GaussWishart.conditioned
 
     def misprinted(*args):
         posterior = sound(*args)
         return replace(posterior, dof=posterior.dof + 1)
 
-    monkeypatch.setattr(GaussWishart, "updated", misprinted)
+    monkeypatch.setattr(GaussWishart, "conditioned", misprinted)
     check = vg.cross_check(vg.fit(FAITHFUL, 2, prior=textbook_prior()), FAITHFUL)
     (failure,) = check.failures
     assert "NumPyro's draws" in failure
@@ -101,7 +101,7 @@ def test_large_data_is_checked_in_bounded_blocks(monkeypatch):
 
     def spy(blocks, *args):
         blocks = list(blocks)
-        sizes.extend(len(block["x"]) for block in blocks)
+        sizes.extend(block.n_rows for block in blocks)
         return real(blocks, *args)
 
     monkeypatch.setattr(cross_check, "elbo_draws", spy)

@@ -27,6 +27,7 @@ CONCLUSIONS = {
     "whitening_boundaries": "nearest_mean",
     "two_processes": "Fitted to 40,000 rows",
     "prml_10_7": "peak is at K = 2",
+    "own_family": "Poisson mixture of 3 components",
     "tilted_prior": "[1. 5.]: component 1 is the largest",
 }
 

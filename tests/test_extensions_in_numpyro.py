@@ -37,7 +37,10 @@ def test_the_cross_check_is_exact(gaps, settings, keywords):
     assert check.numpyro == pytest.approx(fit.elbo, abs=1e-8)
     if own := fit.posterior.group_means:
         for name, array in vars(own).items():
-            wrong = replace(fit.posterior, group_means=replace(own, **{name: array * 1.02}))
+            part = replace(
+                fit.posterior.components, group_means=replace(own, **{name: array * 1.02})
+            )
+            wrong = replace(fit.posterior, components=part)
             assert not vg.cross_check(replace(fit, posterior=wrong), x, **keywords)
 
 
@@ -96,6 +99,8 @@ def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
         assert 0.8 < ratio.min() <= ratio.max() < 1.2
     assert (narrow[name].std("draw") / exact[name].std("draw")).values.mean() < 0.8
     pointwise = special.logsumexp(data.log_likelihood["x"].values[0], axis=0) - np.log(2000)
+    exported = ~np.isnan(x).all(1)
+    x, names = x[exported], names[exported]
     assert np.abs(pointwise - fit.log_prob(x, groups=names)).mean() < 0.02
     simulated = data.posterior_predictive["x"].values[0][:, names == "u"].mean((0, 1))
     assert_allclose(simulated, fit.group("u").mean, atol=0.05)

@@ -10,11 +10,11 @@ from cases import DATA
 from numpy.testing import assert_array_equal
 
 from vgmm_numpyro import InputError
-from vgmm_numpyro.cli.arguments import parser
-from vgmm_numpyro.cli.inputs import table_of
-from vgmm_numpyro.files.columns import categories
-from vgmm_numpyro.files.formats import read_sheet
-from vgmm_numpyro.files.rows import data_in
+from vgmm_numpyro.frontends.cli.arguments import parser
+from vgmm_numpyro.frontends.cli.inputs import table_of
+from vgmm_numpyro.io.tables.columns import categories
+from vgmm_numpyro.io.tables.formats import read_sheet
+from vgmm_numpyro.io.tables.rows import data_in
 
 CLEAN = "a,b\n1.5,20\n-3.25,40\n5,60\n7,80\n"
 VALUES = [[1.5, 20], [-3.25, 40], [5, 60], [7, 80]]

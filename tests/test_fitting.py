@@ -145,7 +145,7 @@ def test_progress_shows_only_when_asked_or_watched(capsys, monkeypatch):
     assert not capsys.readouterr().err
     vg.fit(FAITHFUL, 2, progress=True)
     assert "Fitting" in capsys.readouterr().err
-    monkeypatch.setattr("vgmm_numpyro.inference.progress._DELAY_SECONDS", 0)
+    monkeypatch.setattr("vgmm_numpyro.inference.optimise.driver._DELAY_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     vg.fit(FAITHFUL, 2, progress=False)
     assert not capsys.readouterr().err

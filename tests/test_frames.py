@@ -61,6 +61,18 @@ def test_a_mask_is_gaps_in_the_estimators():
         Whitener().fit(masked)
 
 
+def test_a_list_of_masked_rows_keeps_its_mask():
+    masked = np.ma.masked_equal(np.nan_to_num(GAPPY, nan=-999), -999)
+    assert vg.fit(list(masked), 3).elbo == vg.fit(GAPPY, 3).elbo
+
+
+def test_a_pandas_index_is_not_data_after_passing_through_polars():
+    filtered = pd.DataFrame(GAPPY).add_prefix("c").iloc[[*range(5), *range(9, len(GAPPY))]]
+    through = pl.from_arrow(pa.Table.from_pandas(filtered))
+    assert through.width == filtered.shape[1] + 1
+    assert vg.fit(through, 1).columns == tuple(filtered.columns)
+
+
 COLUMNS = {
     "dictionary": encoded,
     "one dictionary": lambda cells: pa.array(cells).dictionary_encode(),

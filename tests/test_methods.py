@@ -1,7 +1,5 @@
 """SVI and natural gradients through `vg.fit`, and `vg.compare`."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +9,7 @@ from numpy.testing import assert_allclose
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
-from vgmm_numpyro.inference.problem import Problem
-from vgmm_numpyro.inference.rows import EagerRows
-from vgmm_numpyro.inference.stochastic import natural_steps
-from vgmm_numpyro.inference.summarising import from_responsibilities
+from vgmm_numpyro.inference.optimise.stochastic import natural_gradients
 
 
 def rough(fit, x):
@@ -68,10 +63,9 @@ def test_a_full_natural_step_is_one_update(blended):
     stepped = vg.fit(x, prior=prior, init=first, method="natural", tol=0, max_iter=1).posterior
     if blended:  # The minibatch code, given all the rows. Its largest step is 1/2, so double that.
         scaled = scaled_fit(first, x, None, None, None)
-        problem = Problem(EagerRows(scaled.source), scaled.prior, None, False, None)
-        before = from_responsibilities(scaled.source, start)
-        stepped = natural_steps(problem, before, 100, 0).advance(1, 2.0)
-        stepped = replace(stepped, components=scaled.source.units.outward(stepped.components))
+        before = scaled.model.summarise(scaled.table, start)
+        advance = natural_gradients(scaled.table, scaled.model, before, 100, 0).advance
+        stepped = advance(before, range(1), 2.0)[1].rescaled(scaled.table.units.outward)
     r, beta = first.responsibilities(x), prior.mean_precision
     assert_allclose(stepped.weights.concentration, prior.concentration + r.sum(0))
     assert_allclose(

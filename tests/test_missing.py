@@ -14,7 +14,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.families.gaps import Gaps
+from vgmm_numpyro.distributions.gaps import Gaps
 
 TYPES = ["full", "tied", "diagonal", "spherical"]
 

@@ -14,8 +14,8 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.ppl.params import components_from, weights_from
+from vgmm_numpyro.data.table import Rows
+from vgmm_numpyro.parts.compose import compose
 
 KEY = jax.random.key(0)
 ELBO = TraceEnum_ELBO(max_plate_nesting=1)
@@ -80,9 +80,10 @@ def test_gradient_is_unbiased_and_vanishes_at_the_fixed_point():
         assert np.abs(draws).max() < 1e-8
 
     def closed_form(params):
-        prior = jax.tree.map(jax.numpy.asarray, fit.prior).belief()
-        q = Belief(weights_from(params, prior.weights), **components_from(params, prior.components))
-        return jax.nn.logsumexp(q.log_rho()(jax.numpy.array(FAITHFUL.T)), 0).sum() - q.kl(prior)
+        prior = compose(jax.tree.map(jax.numpy.asarray, fit.prior))
+        q = prior.constrained({name.removeprefix("q_"): array for name, array in params.items()})
+        log_rho = q.log_joint()(Rows(jax.numpy.array(FAITHFUL.T)))
+        return jax.nn.logsumexp(log_rho, 0).sum() - q.kl(prior)
 
     params = vg.guide_params(rough_start(FAITHFUL, fit.prior))
     expected = jax.jit(jax.grad(closed_form))(params)

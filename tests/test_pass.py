@@ -1,5 +1,7 @@
 """The pass, on each backend and kernel, against sums over the whole array."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import blobs, random_spd, textbook_prior
@@ -7,12 +9,21 @@ from numpy.testing import assert_allclose
 from scipy.special import entr, logsumexp, softmax
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.data.source import Source
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
-from vgmm_numpyro.families.quadratic import Quadratic
-from vgmm_numpyro.inference import backend, compiled, kernels
-from vgmm_numpyro.inference.summarising import summarise
+from vgmm_numpyro.inference.estep import backend, compiled
+from vgmm_numpyro.parts.components.gaussian import expansion, sparse
+from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
+from vgmm_numpyro.parts.model import LogJoint
+
+
+def any_model(columns):
+    return vg.fit(np.zeros((1, columns)), 1).posterior
+
+
+def e_step_for(table, noise, components, dtype):
+    table = replace(table, units=Units.unchanged(len(noise)), noise=noise)
+    return backend.e_step_for(table, any_model(len(noise)).components, components, dtype)
 
 
 @pytest.mark.usefixtures("either_backend")
@@ -26,18 +37,18 @@ def test_pass_equals_the_plain_sums(rows, columns, components, dtype, error):
     x = rng.normal(size=(rows, columns))
     precision = np.array([random_spd(rng, columns) for _ in range(components)]) / columns
     peak, centre = rng.normal(size=components), rng.normal(size=(components, columns))
-    weights, blur = rng.uniform(0.1, 3, rows), rng.uniform(0, 0.1, columns)
-    units = Units(np.zeros(columns), np.ones(columns), np.zeros(columns))
-    with backend.hold_rows(Source(Table(x, None, weights), units, blur), components, dtype) as held:
-        summary, evidence = held.sweep(Quadratic(peak, centre, np.linalg.cholesky(precision)))
+    weights, noise = rng.uniform(0.1, 3, rows), rng.uniform(0, 0.1, columns)
+    density = GaussianDensity(peak / 2, centre, np.linalg.cholesky(precision))
+    with e_step_for(Table(x, None, weights), noise, components, dtype) as held:
+        summary, evidence = held(LogJoint(peak[:, None] / 2, density))
 
     offset = x[:, None] - centre
     logits = peak - np.einsum("nki,kij,nkj->nk", offset, precision, offset) / 2
-    logits -= precision.diagonal(0, 1, 2) @ blur / 2
+    logits -= precision.diagonal(0, 1, 2) @ noise / 2
     r = softmax(logits, axis=1)
     shares = r * weights[:, None]
     count = shares.sum(0)
-    covariances = [np.cov(x.T, aweights=w, bias=True) + np.diag(blur) for w in shares.T]
+    covariances = [np.cov(x.T, aweights=w, bias=True) + np.diag(noise) for w in shares.T]
     assert held.dtype == dtype
     assert_allclose(evidence, weights @ logsumexp(logits, axis=1), rtol=error)
     assert_allclose(summary.count, count, rtol=error)
@@ -72,7 +83,7 @@ def test_merged_summaries_equal_the_summary_of_all_rows(seed):
     cut = rng.integers(1, 50)
     shares[0, :cut] = 0
     whole, first, second = (
-        summarise(z[:, rows], np.ones(50)[rows], shares[:, rows])
+        any_model(3).summarise(Table(z.T[rows], None), shares.T[rows])
         for rows in (slice(None), slice(cut), slice(cut, None))
     )
     merged = first.merged(second)
@@ -106,19 +117,19 @@ def test_new_row_and_component_counts_compile_nothing():
 def test_groups_gaps_and_labels_equal_a_loop_over_rows(
     groups, missing, labelled, kernel, monkeypatch
 ):
-    monkeypatch.setitem(kernels.ACCURACY, "float64", 1e-10 if kernel == "expanded" else 0)
+    monkeypatch.setitem(expansion.ACCURACY, "float64", 1e-10 if kernel == "expanded" else 0)
     rng, (rows, columns, components) = np.random.default_rng(groups), (400, 3, 3)
     x = np.where(rng.random((rows, columns)) < missing, np.nan, rng.normal(size=(rows, columns)))
     precision = np.array([random_spd(rng, columns) for _ in range(components)])
     peak, centre = rng.normal(size=components), rng.normal(size=(components, columns))
     lift = rng.normal(size=(components, groups or 1)) * bool(groups)
     shift = rng.normal(size=(*lift.shape, columns)) * bool(groups)
-    group, weights, blur = (
+    group, weights, noise = (
         rng.integers(groups or 1, size=rows),
         rng.uniform(1, 3, rows),
         np.r_[1:4] / 50,
     )
-    slots = np.array([[0, 9], [0, 2], [2, 3]])[rng.integers(3, size=rows) * labelled]
+    label = np.array([-1, 0, 2])[rng.integers(3, size=rows) * labelled]
 
     logits, means = np.empty((rows, components)), np.empty((rows, components, columns))
     noises = np.zeros((rows, components, columns, columns))
@@ -130,23 +141,22 @@ def test_groups_gaps_and_labels_equal_a_loop_over_rows(
         )
         offset, inner = (x[n] - mean)[~gap], np.linalg.inv(spread[np.ix_(~gap, ~gap)])
         means[n, k] = mean + spread[:, ~gap] @ inner @ offset
-        noises[n, k] = spread - spread[:, ~gap] @ inner @ spread[~gap] + np.diag(blur * ~gap)
+        noises[n, k] = spread - spread[:, ~gap] @ inner @ spread[~gap] + np.diag(noise * ~gap)
         volume = np.linalg.slogdet(2 * np.pi * noises[n, k][np.ix_(gap, gap)])[1]
-        fit = volume - offset @ inner @ offset - precision[k].diagonal() @ (blur * ~gap)
-        allowed = slots[n, 0] <= k < slots[n, 1]
+        fit = volume - offset @ inner @ offset - precision[k].diagonal() @ (noise * ~gap)
+        allowed = label[n] in (-1, [0, 0, 2][k])
         logits[n, k] = peak[k] + lift[k, group[n]] + fit / 2 if allowed else -np.inf
     shares = softmax(logits, axis=1) * weights[:, None]
     mean = np.einsum("nk,nkd->kd", shares, means) / shares.sum(0)[:, None]
     squares = (means - mean)[..., None] * (means - mean)[..., None, :] + noises
 
-    table = Table(x, None, weights, group if groups else None, groups, slots, missing > 0)
-    source = Source(table, Units(np.zeros(columns), np.ones(columns), np.zeros(columns)), blur)
-    log_rho = Quadratic(
-        peak, centre, np.linalg.cholesky(precision), *([lift, shift] if groups else [])
-    )
-    with backend.hold_rows(source, components, "float64") as held:
-        summary, evidence = held.sweep(log_rho)
-    assert_allclose(source.logits(log_rho, slice(None)).T, logits, atol=1e-10)
+    by_group = group if groups else None, tuple(range(groups))
+    table = Table(x, None, weights, *by_group, label, ("a", "a", "b"), missing > 0)
+    own = [lift / 2, shift] if groups else []
+    density = GaussianDensity(peak, centre, np.linalg.cholesky(precision), *own)
+    with e_step_for(table, noise, components, "float64") as held:
+        summary, evidence = held(joint := LogJoint(lift / 2, density))
+    assert_allclose(joint(held.table.rows()).T, logits, atol=1e-10)
     assert_allclose(evidence, weights @ logsumexp(logits, axis=1), rtol=1e-11)
     assert_allclose(summary.mean, mean, atol=1e-10)
     assert_allclose(summary.scatter, np.einsum("nk,nkab->kab", shares, squares), atol=1e-9)
@@ -154,7 +164,9 @@ def test_groups_gaps_and_labels_equal_a_loop_over_rows(
         members = group[:, None] == np.arange(groups)
         sums = np.einsum("ng,nk,nkd->kgd", members, shares, means)
         assert_allclose(summary.group_count, shares.T @ members, atol=1e-10)
-        assert_allclose(summary.group_count[..., None] * summary.group_mean, sums, atol=1e-10)
+        assert_allclose(
+            summary.group_count[..., None] * summary.statistics.group_mean, sums, atol=1e-10
+        )
 
 
 @pytest.mark.parametrize("apart", [1, 1e5])
@@ -162,9 +174,9 @@ def test_sparse_moments_give_the_fit_of_the_full_product(apart, monkeypatch):
     rng, labels = np.random.default_rng(0), np.arange(10_500) % 6
     x = 5 + apart * rng.normal(size=(6, 30))[labels] + rng.normal(size=(10_500, 30))
     settings = {"init": np.eye(6)[labels], "sample_weight": 1 + labels % 2, "tol": 0, "max_iter": 3}
-    monkeypatch.setattr(compiled, "most_shares_by_row", lambda *_: np.inf)
-    sparse = vg.fit(x, prior=textbook_prior(30, mean_precision=1e-12), **settings)
-    monkeypatch.setattr(compiled, "most_shares_by_row", lambda *_: 0)
-    full = vg.fit(x, prior=sparse.prior, **settings)
-    assert sparse.elbo == pytest.approx(full.elbo, rel=1e-11)
-    assert_allclose(sparse.covariances, full.covariances, atol=1e-9)
+    monkeypatch.setattr(sparse, "most_shares", lambda *_: np.inf)
+    picked = vg.fit(x, prior=textbook_prior(30, mean_precision=1e-12), **settings)
+    monkeypatch.setattr(sparse, "most_shares", lambda *_: 0)
+    full = vg.fit(x, prior=picked.prior, **settings)
+    assert picked.elbo == pytest.approx(full.elbo, rel=1e-11)
+    assert_allclose(picked.covariances, full.covariances, atol=1e-9)

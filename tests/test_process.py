@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.threads import one_blas_thread
+from vgmm_numpyro.support.threads import one_blas_thread
 
 
 def run(program):
@@ -50,6 +50,14 @@ def blas_threads():
     return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 
 
+@pytest.fixture
+def _two_blas_threads():
+    with threadpool_limits(2):
+        assert set(blas_threads()) == {2}
+        yield
+
+
+@pytest.mark.usefixtures("_two_blas_threads")
 def test_blas_is_restored_when_the_first_thread_in_is_the_first_out():
     entered, left = threading.Event(), threading.Event()
 
@@ -69,6 +77,7 @@ def test_blas_is_restored_when_the_first_thread_in_is_the_first_out():
     assert blas_threads() == before
 
 
+@pytest.mark.usefixtures("_two_blas_threads")
 def test_overlapping_predictions_agree_and_leave_blas_to_its_owner():
     x = blobs(rows=100_000)[0]
     fit, before = vg.fit(x[::500]), blas_threads()

@@ -14,9 +14,9 @@ from cases import RAW_FAITHFUL, ROOT, Sites, blobs, textbook_prior, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.inference import checkpoint
-from vgmm_numpyro.inference.problem import Problem
-from vgmm_numpyro.values import flattened
+from vgmm_numpyro.inference.optimise import checkpoint
+from vgmm_numpyro.inference.optimise.problem import Problem
+from vgmm_numpyro.support.values import flattened
 
 X, GROUP = Sites(groups=6).rows(20)
 ODD_NAMES = [
@@ -34,7 +34,7 @@ VERSION_1 = ROOT / "tests" / "saved" / "version_1.vgmm"
 def assert_same(first, second):
     for field in fields(first):
         pair = [getattr(fit, field.name) for fit in (first, second)]
-        assert_equal(*(flattened(a=each) if is_dataclass(each) else each for each in pair))
+        assert_equal(*(flattened(each, "") if is_dataclass(each) else each for each in pair))
     assert (first.prior.form, first.prior.classes) == (second.prior.form, second.prior.classes)
 
 
@@ -96,7 +96,7 @@ def test_cut_damaged_foreign_and_newer_files_are_refused_by_name(tmp_path):
             assert "suspect.vgmm" in str(error)  # noqa: PT017
     for header, cause in [
         ({"format": "song"}, "a song"),
-        ({"format": "vgmm_numpyro fit", "version": 2}, "version 2"),
+        ({"format": "vgmm_numpyro fit", "version": 3}, "version 3"),
     ]:
         with zipfile.ZipFile(path, "w") as file:
             file.writestr("header.json", json.dumps(header))
@@ -115,8 +115,7 @@ def test_a_file_that_lacks_a_member_is_refused_by_name(tmp_path):
 
 
 def test_a_bug_in_loading_is_not_blamed_on_the_file(monkeypatch):
-    monkeypatch.setattr(vg.Fit, "__post_init__", lambda _: int("ours"))
-    monkeypatch.setattr(vg.Prior, "belief", lambda _: int("ours"))
+    monkeypatch.setattr("vgmm_numpyro.io.saved_fits.compose", lambda _: int("ours"))
     with pytest.raises(ValueError, match="ours") as caught:
         vg.load(VERSION_1)
     assert not isinstance(caught.value, vg.InputError)

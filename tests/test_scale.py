@@ -10,10 +10,10 @@ from cases import Sites, blobs, penguins, same_partition, textbook_prior, with_g
 from numpy.testing import assert_allclose
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.data.sampling import sampled
+from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.estimators import VariationalMixture
-from vgmm_numpyro.inference import compiled
+from vgmm_numpyro.inference.estep import compiled
 
 
 def mapped(x, path):
@@ -63,7 +63,9 @@ def test_parquet(tmp_path):
 def test_a_sample_by_importance_is_unbiased():
     rng = np.random.default_rng(0)
     table = Table(rng.exponential(size=(500, 1)), None, rng.uniform(1, 3, 500))
-    samples = [sampled(table, 50, rng, lambda rows: rows.values[:, 0] + 1) for _ in range(400)]
+    samples = [
+        gather_sample(table, 50, rng, lambda rows: rows.values[:, 0] + 1) for _ in range(400)
+    ]
     totals = [sample.weights @ sample.values[:, 0] for sample in samples]
     assert np.mean(totals) == pytest.approx(table.weights @ table.values[:, 0], rel=0.02)
 

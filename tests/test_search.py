@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.inference import ascent, problem
+from vgmm_numpyro.inference.optimise import ascent, problem
 
 
 def log_hyperprior(prior, x):
@@ -109,7 +109,9 @@ def test_a_histogram_keeps_its_weight():
 
 def test_search_on_noise_with_heavy_tails_ends(monkeypatch):
     races, race = itertools.count(), ascent.race
-    monkeypatch.setattr("vgmm_numpyro.inference.search.race", lambda *a: (next(races), race(*a))[1])
+    monkeypatch.setattr(
+        "vgmm_numpyro.inference.search.climb.race", lambda *a: (next(races), race(*a))[1]
+    )
     fit = vg.fit(np.random.default_rng(0).standard_cauchy((1000, 3)))
     assert fit.converged
     assert next(races) < 200

@@ -1,5 +1,6 @@
 """Other covariances, stick-breaking, rounding and row weights, in closed form and in NumPyro."""
 
+import tracemalloc
 from dataclasses import replace
 
 import jax
@@ -194,3 +195,41 @@ def test_a_correlated_fit_starts_a_diagonal_one_in_the_same_clusters():
     x = blobs()[0] @ [[1, 0.9], [0, 0.4]] + blobs()[1][:, None] * [0, 30]
     start = vg.fit(x, init=vg.fit(x, 3), covariance="diagonal", tol=0, max_iter=1)
     assert_allclose(start.counts, 200, atol=0.01)
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", "spherical"])
+def test_an_uncorrelated_fit_holds_no_matrix(covariance):
+    rng = np.random.default_rng(0)
+    x, start = rng.normal(size=(12, 2000)), rng.dirichlet(np.ones(3), 12)
+    tracemalloc.start()
+    fit = vg.fit(x, covariance=covariance, init=start, tol=0, max_iter=3)
+    fit.predict(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000**2 * 8 / 4
+
+
+def test_a_diagonal_scale_acts_as_its_matrices():
+    fit = vg.fit(blobs()[0], 3, covariance="diagonal")
+    scale = fit.posterior.components.scale
+    whole = np.linalg.inv(fit.covariances) / fit.posterior.components.dof[:, None, None]
+    for use in [
+        np.asarray,
+        np.linalg.inv,
+        np.sqrt,
+        lambda a: a[1],
+        lambda a: a[1, 0, 0],
+        lambda a: a[:, 0],
+        lambda a: [*a],
+        lambda a: (2 * a + 1) / 3 - a,
+        lambda a: -a,
+        lambda a: a**2,
+        lambda a: abs(a) > 1e-9,
+        lambda a: a == 0,
+        lambda a: 1 / (a[0] + 1),
+        lambda a: a @ np.ones(2),
+        lambda a: a * np.ones((3, 1, 1)),
+        lambda a: a.diagonal(0, 1, 2),
+        lambda a: a.tolist(),
+    ]:
+        assert_allclose(use(scale), use(whole))

@@ -3,12 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vgmm_numpyro.api.fit import Fit, load
+from vgmm_numpyro.api.fitting import fit
+from vgmm_numpyro.api.gaussian import Gaussian
+from vgmm_numpyro.api.prediction import Mixture
 from vgmm_numpyro.errors import ConvergenceWarning, InputError
-from vgmm_numpyro.fitting import fit
-from vgmm_numpyro.gaussian import Gaussian
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.prediction import Mixture
-from vgmm_numpyro.result import Fit, load
+from vgmm_numpyro.parts.family import Family
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.support.arrays import namespace, special
 
 if TYPE_CHECKING:
     from vgmm_numpyro import blocks, plots
@@ -17,14 +19,15 @@ if TYPE_CHECKING:
     from vgmm_numpyro.diagnostics.datasets import sites_to_arviz
     from vgmm_numpyro.diagnostics.sampling import nuts
     from vgmm_numpyro.diagnostics.variational import to_arviz
+    from vgmm_numpyro.frontends.report.page import write_report
     from vgmm_numpyro.ppl.guide import guide
-    from vgmm_numpyro.ppl.model import marginal_model, model
+    from vgmm_numpyro.ppl.marginal import marginal_model
+    from vgmm_numpyro.ppl.model import model
     from vgmm_numpyro.ppl.params import guide_params, guide_posterior
-    from vgmm_numpyro.report.page import write_report
 
 # These import JAX, NumPyro or Matplotlib, which takes longer than most fits.
 _LAZY = {
-    "write_report": "report.page",
+    "write_report": "frontends.report.page",
     "sites_to_arviz": "diagnostics.datasets",
     "Comparison": "diagnostics.comparison",
     "compare": "diagnostics.comparison",
@@ -35,7 +38,7 @@ _LAZY = {
     "guide": "ppl.guide",
     "guide_params": "ppl.params",
     "guide_posterior": "ppl.params",
-    "marginal_model": "ppl.model",
+    "marginal_model": "ppl.marginal",
     "model": "ppl.model",
 }
 
@@ -43,6 +46,7 @@ __all__ = [
     "Comparison",
     "ConvergenceWarning",
     "CrossCheck",
+    "Family",
     "Fit",
     "Gaussian",
     "InputError",
@@ -58,9 +62,11 @@ __all__ = [
     "load",
     "marginal_model",
     "model",
+    "namespace",
     "nuts",
     "plots",
     "sites_to_arviz",
+    "special",
     "to_arviz",
     "write_report",
 ]

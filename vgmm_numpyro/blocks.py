@@ -1,13 +1,15 @@
-"""Pieces for your own NumPyro models. `vg.model` and `vg.guide` are made of them."""
+"""Pieces for your own NumPyro models. They are the statements of `vg.model` and `vg.guide`."""
 
-from vgmm_numpyro.ppl.guide_blocks import guide_assignments, guide_components, guide_weights
-from vgmm_numpyro.ppl.model_blocks import (
-    Components,
+from vgmm_numpyro.ppl.blocks import (
     components,
+    guide_assignments,
+    guide_components,
+    guide_weights,
     likelihood,
     marginal_likelihood,
     weights,
 )
+from vgmm_numpyro.ppl.inputs import Components
 
 __all__ = [
     "Components",

@@ -12,12 +12,10 @@ import numpy as np
 from vgmm_numpyro.data.disk import is_on_disk, spooled
 from vgmm_numpyro.data.frames import as_array
 from vgmm_numpyro.data.reading import as_table
-from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.errors import InputError, InputTypeError
 
-MAX_COMPONENTS = 10_000
 MAX_WEIGHT = 1e12
-MAX_MATRIX_ENTRIES = 2**27  # K * D * D. One set of scale matrices is then 1 GiB.
 
 
 def whole_number(name: str, number: Any, least: int) -> int:
@@ -50,27 +48,6 @@ def checked_batch_size(batch_size: Any, n_rows: float) -> int | None:
     return int(batch_size)
 
 
-def most_components(columns: int, groups: int) -> int:
-    return min(MAX_COMPONENTS, MAX_MATRIX_ENTRIES // max(columns**2, groups * (columns + 1)))
-
-
-def require_room(components: int, n_rows: int, columns: int, groups: int) -> None:
-    """Refuse a fit whose parameters alone would exhaust memory."""
-    if components > MAX_COMPONENTS:
-        raise InputError(f"components={components} is past the limit of {MAX_COMPONENTS:,}")
-    if (entries := components * columns**2) > MAX_MATRIX_ENTRIES:
-        hint = f" x has only {n_rows:,} rows: is it transposed?" if n_rows < columns else ""
-        raise InputError(
-            f"{components} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
-            f"memory for the covariances alone; the limit is {MAX_MATRIX_ENTRIES >> 27} GiB.{hint}"
-        )
-    if components > most_components(columns, groups):
-        raise InputError(
-            f"{groups:,} groups of {components} components in {columns} columns need more than "
-            f"the limit of {MAX_MATRIX_ENTRIES >> 27} GiB for their means alone"
-        )
-
-
 def finite_array(name: str, given: Any) -> np.ndarray:
     try:
         array = as_array(given).astype(np.float64, copy=False)
@@ -101,10 +78,8 @@ def weighted(table: Table, sample_weight: Any) -> tuple[Table, Any]:
     kept = slice(None) if weights.all() else weights > 0
     if isinstance(kept, slice):
         return replace(table, weights=weights), kept
-    parts = (table.values[rows][kept[rows]] for rows in row_slices(*table.values.shape))
-    values = (
-        spooled(parts, table.values.shape[1]) if is_on_disk(table.values) else table.values[kept]
-    )
+    parts = (table.values[rows][kept[rows]] for rows in table.slices())
+    values = spooled(parts, table.n_columns) if is_on_disk(table.values) else table.values[kept]
     return replace(as_table(values), names=table.names, weights=weights[kept]), kept
 
 

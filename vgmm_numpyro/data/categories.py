@@ -11,10 +11,9 @@ import numpy as np
 
 from vgmm_numpyro.data.arguments import require_column
 from vgmm_numpyro.data.frames import as_array
-from vgmm_numpyro.data.table import Names, Table
+from vgmm_numpyro.data.table import UNKNOWN, Names
 from vgmm_numpyro.errors import InputError, InputTypeError
 
-UNKNOWN = -1
 _TIMES = {"time", "zoned time"}
 
 
@@ -57,11 +56,6 @@ class Categories:
         names = tuple(name for name, is_used in zip(self.names, used, strict=True) if is_used)
         return Categories(names, places_among([*self.names, None], names)[codes])
 
-    def across(self, table: Table) -> Categories:
-        """With the names that the other processes saw."""
-        names = in_order(list(set().union(*table.from_all(self.names))))
-        return Categories(names, places_among([*self.names, None], names)[self.codes])
-
     def among(self, names: Names, argument: str, *, strict: bool) -> np.ndarray:
         """Each row's place among `names`. Any other is refused if `strict`, or else UNKNOWN."""
         places = places_among([*self.names, None], names)
@@ -90,7 +84,8 @@ def name_array(names: Sequence[Hashable]) -> np.ndarray:
 
 
 def places_among(found: Sequence[Hashable], names: Names) -> np.ndarray:
-    place = {name: index for index, name in enumerate(names)}
+    """The first place of each. None has no place."""
+    place = {name: index for index, name in reversed(list(enumerate(names))) if name is not None}
     return np.array([place.get(name, UNKNOWN) for name in found], dtype=np.int32)
 
 

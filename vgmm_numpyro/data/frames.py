@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.parquet import index_columns
+from vgmm_numpyro.data.parquet import UNNAMED_INDEX, index_columns
 from vgmm_numpyro.data.processes import own_rows
 from vgmm_numpyro.data.table import Names
 from vgmm_numpyro.errors import InputError
@@ -37,7 +37,7 @@ def is_series(frame: Any) -> bool:
 def data_columns(frame: Any) -> Names:
     """A frame's names, less those of a pandas index that Arrow keeps as columns."""
     index = index_columns(frame.to_native().schema) if frame.implementation.is_pyarrow() else []
-    return tuple(name for name in frame.columns if name not in index)
+    return tuple(n for n in frame.columns if n not in index and not UNNAMED_INDEX.fullmatch(str(n)))
 
 
 def matching_columns(present: Sequence[Hashable], names: Names) -> list[Any]:
@@ -51,6 +51,8 @@ def matching_columns(present: Sequence[Hashable], names: Names) -> list[Any]:
 
 def as_array(given: Any) -> np.ndarray:
     """Any array, series or frame in NumPy, with NaN for each null or masked cell."""
+    if isinstance(given, list | tuple) and any(map(np.ma.isMaskedArray, given)):
+        given = np.ma.stack(given)
     if isinstance(given, np.ma.MaskedArray):
         cells = given.data if given.dtype.kind in "fiub" else given.data.astype(object)
         return np.where(given.mask, np.nan, cells) if given.mask.any() else np.asarray(given.data)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from vgmm_numpyro.errors import InputError
+
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+"""What Arrow calls a pandas index. The name outlives the schema that explains it, as in Polars."""
 
 
 @contextmanager

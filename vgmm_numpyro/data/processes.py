@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
+import io
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vgmm_numpyro.errors import InputError
-
-T = TypeVar("T")
+from vgmm_numpyro.support.values import flattened, restored
 
 
 def is_spread(array: Any) -> bool:
@@ -35,19 +35,65 @@ def own_rows(array: Any) -> Any:
     return ordered[0] if len(ordered) == 1 else np.concatenate(ordered)
 
 
-def process_index() -> int:
-    import jax
+class Processes(NamedTuple):
+    """Those that share a fit: this one alone, unless `distributed`.
 
-    return jax.process_index()
+    They exchange data only in these methods, which all must call in the same order.
+    """
+
+    distributed: bool = False
+
+    @property
+    def rank(self) -> int:
+        """This process's place among them."""
+        if not self.distributed:
+            return 0
+        import jax
+
+        return jax.process_index()
+
+    def gather(self, own: Any) -> list[Any]:
+        """Each process's array, or value or dict of arrays, in their order."""
+        if not self.distributed:
+            return [own]
+        return [restored(own, each, "own") for each in self.gather_named(flattened(own, "own"))]
+
+    def gather_sum(self, own: Any) -> Any:
+        return sum(self.gather(own))
+
+    def gather_json(self, own: Any) -> list[Any]:
+        return [json.loads(str(text)) for text in self.gather(np.array(json.dumps(own)))]
+
+    def gather_named(self, own: dict[str, Any]) -> list[dict[str, Any]]:
+        """Each process's arrays, whose names and shapes may differ."""
+        if not self.distributed:
+            return [own]
+        np.savez(buffer := io.BytesIO(), **own)
+        sizes = _all_gather(np.array(buffer.tell(), np.int32))
+        # A few sizes of buffer, since each one compiles.
+        padded = buffer.getvalue().ljust(1 << max(int(sizes.max()).bit_length(), 12), b"\0")
+        messages = zip(_all_gather(np.frombuffer(padded, np.uint8)), sizes, strict=True)
+        return [dict(np.load(io.BytesIO(row[:size]), allow_pickle=False)) for row, size in messages]
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """If any process fails in this block, all do, where the others would wait for ever."""
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            if not self.distributed:
+                raise
+            failure = error
+        own = failure and (str(failure) or repr(failure), isinstance(failure, InputError | OSError))
+        for index, report in enumerate(self.gather_json(own)):
+            if report:
+                message, of_input = report
+                kind = InputError if of_input else RuntimeError
+                raise kind(f"process {index}: {message}") from failure
 
 
-def gathered(own: T) -> list[T]:
-    """Each process's object, in their order. All must call this at the same point."""
-    message = pickle.dumps(own)
-    longest = int(_all_gather(np.array([len(message)], np.int32)).max())
-    # A few sizes of buffer, since each one compiles. Unpickling ignores the padding.
-    padded = message.ljust(1 << max(longest.bit_length(), 12), b"\0")
-    return [pickle.loads(row.tobytes()) for row in _all_gather(np.frombuffer(padded, np.uint8))]
+ALONE = Processes()
 
 
 def _all_gather(own: np.ndarray) -> np.ndarray:
@@ -60,32 +106,3 @@ def _all_gather(own: np.ndarray) -> np.ndarray:
         jax.NamedSharding(mesh, jax.P("process")), own[None]
     )
     return np.asarray(jax.device_put(rows, jax.NamedSharding(mesh, jax.P())))
-
-
-@contextmanager
-def failing_together(distributed: bool) -> Iterator[None]:
-    """If any process refuses its input, all do, where the others would wait for it for ever."""
-    if not distributed:
-        yield
-        return
-    failure = None
-    try:
-        yield
-    except Exception as error:
-        failure = error
-    own = failure and (str(failure) or repr(failure), isinstance(failure, InputError | OSError))
-    for index, report in enumerate(gathered(own)):
-        if report:
-            message, of_input = report
-            kind = InputError if of_input else RuntimeError
-            raise kind(f"process {index}: {message}") from failure
-
-
-def require_agreement(arguments: list[dict[str, Any]]) -> None:
-    """`arguments` holds each process's, by name."""
-    if differing := [
-        name
-        for name, first in arguments[0].items()
-        if any(each[name] != first for each in arguments)
-    ]:
-        raise InputError(f"every process must pass the same {' and '.join(differing)}")

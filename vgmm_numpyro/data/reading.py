@@ -14,7 +14,7 @@ import numpy as np
 from vgmm_numpyro.data import frames
 from vgmm_numpyro.data.disk import spooled
 from vgmm_numpyro.data.parquet import parquet_dataset, unmeasured_columns
-from vgmm_numpyro.data.table import Names, Table, row_slices
+from vgmm_numpyro.data.table import Names, Table
 from vgmm_numpyro.errors import InputError, InputTypeError
 
 _BATCH_CELLS = 2**20
@@ -125,7 +125,7 @@ def _spells_number(cell: Any) -> bool:
 def _has_gaps(table: Table) -> bool:
     """Refuses infinite values on the way."""
     found = False
-    for rows in row_slices(*table.values.shape):
+    for rows in table.slices():
         if not np.isfinite(part := table.values[rows]).all():
             found = True
             if np.isinf(part).any():

@@ -6,19 +6,20 @@ from functools import reduce
 
 import numpy as np
 
-from vgmm_numpyro.data.sampling import sampled
-from vgmm_numpyro.data.table import Table, row_slices
+from vgmm_numpyro.data.sampling import gather_sample
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
-from vgmm_numpyro.threads import in_threads
+from vgmm_numpyro.support.threads import in_threads
 
 _SAMPLE_ROWS = 2048
 _FEWEST_ROWS = 10
 _HASH_BITS = 17
 
 
-def replication(table: Table, units: Units) -> tuple[float, int]:
+def gather_replication(table: Table) -> tuple[float, int]:
     """The typical number of copies of a row, and how many distinct rows that was judged on."""
-    sample = sampled(table, _SAMPLE_ROWS, np.random.default_rng(0)).values
+    units = table.units
+    sample = gather_sample(table, _SAMPLE_ROWS, np.random.default_rng(0)).values
     sample = sample[~np.isnan(sample).any(1)]  # Rows with few values match by chance.
     if not len(sample):
         return 1.0, 1
@@ -34,8 +35,8 @@ def replication(table: Table, units: Units) -> tuple[float, int]:
 
     marked = np.zeros(2**_HASH_BITS, bool)
     marked[_hashed(keys)] = True
-    own = reduce(np.add, in_threads(tally, row_slices(*table.values.shape)))
-    copies = np.sum(table.from_all(own), axis=0)
+    own = reduce(np.add, in_threads(tally, table.slices()))
+    copies = table.processes.gather_sum(own)
     if np.mean(copies > 1) < 0.1:
         return 1.0, len(keys)
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Table, row_slices
-from vgmm_numpyro.mixture.labels import unlabelled
-from vgmm_numpyro.threads import in_threads
+from vgmm_numpyro.data.table import UNKNOWN, Table
+from vgmm_numpyro.support.threads import in_threads
 
 _ROWS_TO_SHOW_A_GROUP = 64
 
 
-def sampled(
+def gather_sample(
     table: Table,
     size: int,
     rng: np.random.Generator,
@@ -25,8 +24,8 @@ def sampled(
     Important rows are likelier to be in. Importance is at least 1, or 0 to leave a row out.
     """
     if table.size <= size:
-        return table.joined()
-    blocks = list(row_slices(*table.values.shape))
+        return table.gathered()
+    blocks = list(table.slices())
 
     def weighed(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         part = table.picked(rows)
@@ -35,8 +34,8 @@ def sampled(
 
     # Each block is weighed twice, so that no array grows with the rows.
     edges = np.cumsum([0, *in_threads(lambda rows: weighed(rows)[1].sum(), blocks)])
-    totals = table.from_all(edges[-1])
-    edges += sum(totals[: table.process])
+    totals = table.processes.gather(edges[-1])
+    edges += sum(totals[: table.processes.rank])
     step = max(sum(totals) / size, table.count / table.size)
     places = (np.arange(size) + rng.random(size)) * step
 
@@ -47,25 +46,25 @@ def sampled(
         return blocks[block].start + index, copies * step / favour[index]
 
     index, weights = map(np.concatenate, zip(*in_threads(drawn, range(len(blocks))), strict=True))
-    return table.joined(replace(table.picked(index), weights=weights))
+    return table.gathered(replace(table.picked(index), weights=weights))
 
 
-def sampled_by_group(table: Table, size: int, rng: np.random.Generator) -> tuple[Table, np.ndarray]:
+def gather_sample_of_groups(
+    table: Table, size: int, rng: np.random.Generator
+) -> tuple[Table, np.ndarray]:
     """A sample of so few groups that it shows how they differ, and those groups' numbers."""
-    wanted = int(size / np.clip(table.size / max(table.n_groups, 1), 1, _ROWS_TO_SHOW_A_GROUP))
-    if table.group is None or table.n_groups <= wanted:
-        return sampled(table, size, rng), np.arange(table.n_groups)
-    mass = np.sum(table.from_all(np.bincount(table.group, table.weights, table.n_groups)), axis=0)
-    chosen = np.sort(rng.choice(table.n_groups, wanted, replace=False, p=mass / mass.sum()))
-    part = sampled(table, size, rng, lambda rows: np.isin(rows.group, chosen) * 1.0)
-    return replace(part, group=np.searchsorted(chosen, part.group), n_groups=wanted), chosen
+    groups = len(table.groups)
+    wanted = int(size / np.clip(table.size / max(groups, 1), 1, _ROWS_TO_SHOW_A_GROUP))
+    if groups <= wanted:
+        return gather_sample(table, size, rng), np.arange(groups)
+    mass = table.processes.gather_sum(np.bincount(table.group, table.weights, groups))
+    chosen = np.sort(rng.choice(groups, wanted, replace=False, p=mass / mass.sum()))
+    part = gather_sample(table, size, rng, lambda rows: np.isin(rows.group, chosen) * 1.0)
+    return replace(part, group=np.searchsorted(chosen, part.group), groups=tuple(chosen)), chosen
 
 
-def sampled_by_class(table: Table, size: int, slots: int, rng: np.random.Generator) -> Table:
+def gather_sample_of_classes(table: Table, size: int, rng: np.random.Generator) -> Table:
     """A sample in which each class, and the rows with no label, are about as common."""
-
-    def classes(rows: Table) -> np.ndarray:
-        return np.where(unlabelled(rows.slots), slots, rows.slots[:, 0])
-
-    mass = np.sum(table.from_all(np.bincount(classes(table), table.weights, slots + 1)), axis=0)
-    return sampled(table, size, rng, lambda rows: mass.max() / mass[classes(rows)])
+    own = np.bincount(table.label - UNKNOWN, table.weights, len(table.classes) + 1)
+    mass = table.processes.gather_sum(own)
+    return gather_sample(table, size, rng, lambda rows: mass.max() / mass[rows.label - UNKNOWN])

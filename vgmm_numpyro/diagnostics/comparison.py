@@ -11,33 +11,26 @@ from typing import Any
 import numpy as np
 import pandas
 
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.fitting import fit, warn_if_local
+from vgmm_numpyro.api.options import METHODS, Settings
+from vgmm_numpyro.api.solver import solve
 from vgmm_numpyro.data.arguments import checked_batch_size, one_of
 from vgmm_numpyro.diagnostics.sampling import relabelled_chains
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.diagnostics.variational import variational_draws
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.fitting import fit, warn_if_local
 from vgmm_numpyro.inference.linear_response import TooLarge
-from vgmm_numpyro.mixture.draws import Draws
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.mixture.summary import active
-from vgmm_numpyro.ppl.marginal import AUTO_STEPS, Run, run_auto_normal
-from vgmm_numpyro.result import Fit
-from vgmm_numpyro.solver import METHODS, Settings, solve
+from vgmm_numpyro.parts.draws import Draws
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import active
+from vgmm_numpyro.ppl.samplers import AUTO_STEPS, Sampled, run_auto_normal
+from vgmm_numpyro.support.values import take
 
 ALL_METHODS = (*METHODS, "auto_normal", "nuts")
 _DRAWS, _CHAINS, _SMOOTHING = 4000, 4, 100
-_COLUMNS = [
-    "elbo",
-    "gap",
-    "kl",
-    "steps",
-    "compile_s",
-    "run_s",
-    "mean_error",
-    "width_ratio",
-    "corrected_width_ratio",
-]
+_COLUMNS = ["elbo", "gap", "kl", "steps", "compile_s", "run_s"]
+_COLUMNS += ["mean_error", "width_ratio", "corrected_width_ratio"]
 _NOTE = "auto_normal sums the assignments out, so its ELBO is a different bound from the others'."
 
 
@@ -76,6 +69,8 @@ def compare(
     methods: Sequence[str] = ALL_METHODS,
     *,
     covariance: str | None = None,
+    tails: str | None = None,
+    family: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     vary: Any = None,
@@ -91,15 +86,19 @@ def compare(
     for method in methods:
         one_of("each method", method, ALL_METHODS)
     shared: dict[str, Any] = {"sample_weight": sample_weight, "groups": groups, "labels": labels}
-    default = fit(
-        x, components, prior=prior, covariance=covariance, vary=vary, init=init, seed=seed, **shared
-    )
+    model: dict[str, Any] = {
+        "covariance": covariance,
+        "tails": tails,
+        "family": family,
+        "vary": vary,
+    }
+    default = fit(x, components, prior=prior, init=init, seed=seed, **model, **shared)
     # One update from `init` or k-means, under that fit's prior.
     start = fit(
         x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **shared
     )
     first, rng = scaled_fit(start, x, **shared), np.random.default_rng(seed)
-    table = first.source.table
+    table = first.table
     batch_size = checked_batch_size(batch_size, len(table.values))
 
     rows: dict[str, dict[str, float]] = {}
@@ -110,18 +109,17 @@ def compare(
         began = time.perf_counter()
         solve(table, start.prior, replace(settings, max_iter=1))  # This compiles what is needed.
         compile_seconds = time.perf_counter() - began
-        fitted, _, trace = solve(table, start.prior, settings)
-        fits[method] = Fit.of(fitted)
-        traces[method] = np.array(trace)[:, 1:]
+        fits[method], _, seconds = solve(table, start.prior, settings)
+        traces[method] = np.column_stack([seconds, fits[method].elbo_trace])
         scaled[method] = scaled_fit(fits[method], x, **shared)
         draws[method] = variational_draws(scaled[method], _DRAWS, "mean_field", rng)
         rows[method] = {
             "elbo": fits[method].elbo,
             "gap": fits["cavi"].elbo - fits[method].elbo,
             "kl": max(float(scaled[method].posterior.kl(scaled["cavi"].posterior)), 0),
-            "steps": trace[-1].steps,
+            "steps": fits[method].n_iter,
             "compile_s": compile_seconds,
-            "run_s": trace[-1].seconds,
+            "run_s": seconds[-1],
         }
 
     fits = {
@@ -140,10 +138,8 @@ def compare(
         }
     if "nuts" in methods:
         run = relabelled_chains(reference, _DRAWS // _CHAINS, _CHAINS, rng)
-        draws["nuts"], rows["nuts"] = (
-            run.draws,
-            {"steps": run.statistics["n_steps"].sum(), **_times(run)},
-        )
+        draws["nuts"] = run.draws
+        rows["nuts"] = {"steps": run.statistics["n_steps"].sum(), **_times(run)}
         for method, row in rows.items():
             row["mean_error"], row["width_ratio"] = _against(draws[method], run.draws, reference)
         for method, own in scaled.items():
@@ -161,27 +157,24 @@ def compare(
     )
 
 
-def _auto_normal(start: ScaledFit, seed: int) -> tuple[Run, np.ndarray]:
-    source, part = start.source, start.posterior.components
-    own = start.posterior.group_means
-    point = Draws(
-        start.posterior.weights.mean.T, part.mean, part.precision_root, own and own.offset
-    )
-    run = run_auto_normal(source, start.prior, point, _DRAWS, seed)
+def _auto_normal(start: ScaledFit, seed: int) -> tuple[Sampled, np.ndarray]:
+    point = take(variational_draws(start, 1, "mean_field", np.random.default_rng(seed)), 0)
+    run = run_auto_normal(start.table, start.prior, point, _DRAWS, seed)
     elbos = np.nanmean(run.statistics["elbo"].reshape(-1, _SMOOTHING), axis=1)
     seconds = np.linspace(0, run.seconds, len(elbos) + 1)[1:]
-    return run, np.column_stack([seconds, elbos + source.log_jacobian])
+    return run, np.column_stack([seconds, elbos + start.table.gather_log_jacobian()])
 
 
-def _times(run: Run) -> dict[str, float]:
+def _times(run: Sampled) -> dict[str, float]:
     return {"compile_s": run.compile_seconds, "run_s": run.seconds}
 
 
 def _against(draws: Draws, exact: Draws, reference: ScaledFit) -> tuple[float, float]:
     """Over the means: the RMS error in NUTS's deviations, and the typical ratio of widths."""
     alive = active(reference.summary.count)
-    ours, theirs = draws.relabelled(reference.summary).mean[:, alive], exact.mean[:, alive]
-    errors = (ours.mean(0) - theirs.mean(0)) / theirs.std(0)
-    return float(np.sqrt((errors**2).mean())), float(
-        np.exp(np.log(ours.std(0) / theirs.std(0)).mean())
+    ours, theirs = (
+        each.components.mean[:, alive] for each in (draws.relabelled(reference.summary), exact)
     )
+    errors = (ours.mean(0) - theirs.mean(0)) / theirs.std(0)
+    ratio = np.exp(np.log(ours.std(0) / theirs.std(0)).mean())
+    return float(np.sqrt((errors**2).mean())), float(ratio)

@@ -9,22 +9,24 @@ The left side is constant only if each update is right, and equals the right onl
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
-from vgmm_numpyro.families.expansion import ACCURACY
-from vgmm_numpyro.families.linalg import EPS, diagonal
-from vgmm_numpyro.inference.ascent import allowed_gain
-from vgmm_numpyro.inference.kernels import expansion_error
-from vgmm_numpyro.mixture.belief import Belief
+from vgmm_numpyro.inference.optimise.driver import Stopping
+from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+from vgmm_numpyro.parts.components.gaussian.expansion import ACCURACY
+from vgmm_numpyro.parts.components.gaussian.kernels import expansion_error
+from vgmm_numpyro.parts.draws import Draws
+from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.ppl.bound import elbo_draws
-from vgmm_numpyro.ppl.inputs import row_arguments
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.support.linalg import EPS, diagonal
+from vgmm_numpyro.support.values import copies, flattened, map_arrays
 
 _DRAWS = 4
 _BLOCK_CELLS = 2**21  # N * K * D in one call of NumPyro's ELBO
@@ -73,21 +75,21 @@ def cross_check(
 ) -> CrossCheck:
     """Check that `fit` is an optimum of NumPyro's ELBO, on the rows that it saw."""
     scaled = scaled_fit(fit, x, sample_weight, groups, labels)
-    source, prior, posterior = scaled.source, scaled.prior, scaled.posterior
-    n_rows, updated = source.table.count, prior.belief().updated(scaled.summary)
+    table, prior, posterior = scaled.table, scaled.prior, scaled.posterior
+    n_rows, updated = table.count, scaled.model.updated(scaled.summary)
     recomputed = scaled.elbo
     gain = float(posterior.kl(updated))
 
-    blocks = _blocks(source, fit.n_components)
-    elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, _DRAWS)
-    draws = elbos + log_ratios - gain + source.log_jacobian
+    blocks = _blocks(table, fit.n_components)
+    elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, _draws_from(posterior))
+    draws = elbos + log_ratios - gain + table.gather_log_jacobian()
 
     rounding = _rounding(posterior, n_rows, recomputed, "float64")
     storage = _storage_loss(fit.posterior)
     drift = _rounding(posterior, n_rows, recomputed, fit.dtype)
     drift += storage + 2 * (abs(gain) * storage) ** 0.5
     noise = storage + n_rows * ACCURACY[fit.dtype] ** 2
-    allowed = (allowed_gain(fit.tol, n_rows) ** 0.5 + noise**0.5) ** 2 + rounding
+    allowed = (Stopping(fit.tol).enough(n_rows) ** 0.5 + noise**0.5) ** 2 + rounding
     tests = [
         (_INCONCLUSIVE, rounding + storage, _MOST_ROUNDING + 1e-6 * n_rows),
         ("NumPyro's draws and the closed form differ", np.abs(draws - recomputed).max(), rounding),
@@ -104,34 +106,49 @@ def cross_check(
     return CrossCheck(fit.elbo, float(draws.mean()), float(draws.std()), gain, failures)
 
 
-def _blocks(source: Source, components: int) -> Iterator[dict[str, Any]]:
-    """Scaled rows in even parts, which have at most two shapes to compile."""
-    n_rows, columns = source.table.values.shape
+def _draws_from(posterior: Model) -> Draws:
+    """The identity holds at any theta, so avoid the precisions that round to singular."""
+    if isinstance(part := posterior.components, GaussianComponents):
+        firmer = replace(part, dof=part.dof + np.maximum(2 - part.spare_dof, 0))
+        posterior = replace(posterior, components=firmer)
+    return Draws.one_from_each(copies(posterior, _DRAWS), np.random.default_rng(0))
+
+
+def _blocks(table: Table, size: int) -> Iterator[Table]:
+    """The rows in even parts, which have at most two shapes to compile."""
+    n_rows, columns = table.values.shape
     # A lone component is not enumerated, so each row then takes a copy of its precision.
-    cells = n_rows * columns * (components if components > 1 else columns)
-    cells *= columns if source.table.has_gaps else 1
+    cells = n_rows * columns * (size if size > 1 else columns) * (columns if table.has_gaps else 1)
     parts = min(-(-cells // _BLOCK_CELLS), n_rows)
-    for start, stop in pairwise(np.arange(parts + 1) * n_rows // parts):
-        yield row_arguments(source, slice(start, stop))
+    return (table.picked(slice(*ends)) for ends in pairwise(np.arange(parts + 1) * n_rows // parts))
 
 
-def _rounding(posterior: Belief, n_rows: float, elbo: float, dtype: str) -> float:
+def _rounding(posterior: Model, n_rows: float, elbo: float, dtype: str) -> float:
     """How far rounding in `dtype` can move the bound."""
-    part = posterior.components
-    conditioning = (diagonal(part.scale) * diagonal(part.inverse_scale)).sum(-1)
-    # Terms of this size cancel in the densities, and each factorisation loses `conditioning`.
-    cancelled = part.dof * (conditioning + part.columns * np.log1p(part.dof))
-    weights = posterior.weights.concentration.sum()
-    if posterior.group_means is not None:  # Each group's rows are measured from the shared mean.
-        white = posterior.group_means.offset @ part.precision_root
-        cancelled += part.dof * (white * white).sum(-1).max(-1)
-    magnitude = part.columns * cancelled.sum() + weights * np.log1p(weights) + abs(elbo)
-    in_pass = min(expansion_error(posterior.log_rho(), dtype), ACCURACY[dtype])
+    part, in_pass = posterior.components, 0.0
+    if isinstance(part, GaussianComponents):
+        conditioning = (diagonal(part.scale) * diagonal(part.inverse_scale)).sum(-1)
+        # Terms of this size cancel in the densities, and each factorisation loses `conditioning`.
+        cancelled = part.columns * part.dof * (conditioning + part.columns * np.log1p(part.dof))
+        if own := posterior.group_means:  # Each group's rows are measured from the shared mean.
+            white = own.offset @ part.precision_root
+            cancelled += part.columns * part.dof * (white * white).sum(-1).max(-1)
+        in_pass = min(expansion_error(part.gaussian_density(), dtype), ACCURACY[dtype])
+    else:  # A normaliser is about as large as its arguments times their logarithms.
+        cancelled = sum(_log_gamma_size(np.abs(a).sum()) for a in flattened(part, "").values())
+    magnitude = (
+        np.sum(cancelled) + _log_gamma_size(posterior.weights.concentration.sum()) + abs(elbo)
+    )
     return float(1e-8 + 64 * EPS * magnitude + 4 * n_rows * in_pass)
 
 
-def _storage_loss(posterior: Belief) -> float:
+def _log_gamma_size(count: float) -> float:
+    return float(count * np.log1p(count))
+
+
+def _storage_loss(posterior: Model) -> float:
     """The KL that storing the means in the user's units can cost, as it does near 1e12."""
-    part = posterior.components
-    white = (EPS * np.abs(part.mean))[:, None, :] @ np.abs(part.precision_root)
+    if not isinstance(part := posterior.components, GaussianComponents):
+        return 0.0
+    white = (EPS * np.abs(part.mean))[:, None, :] @ map_arrays(np.abs, part.precision_root)
     return float(part.mean_precision @ (white * white).sum((-2, -1))) / 2

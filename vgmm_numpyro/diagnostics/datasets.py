@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.categories import name_array
 from vgmm_numpyro.data.table import Names, column_labels
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.extras import optional
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.support.extras import optional
 
 
 def sites_to_arviz(
@@ -29,7 +29,7 @@ def sites_to_arviz(
         dims: The dimensions of your own sites. Those of the blocks' sites are known.
         chains: How many chains the draws hold, one after another.
     """
-    skipped = ("assignment", "x", "label", "gap_mean", "gap_precision")
+    skipped = ("assignment", "x", "label", "gap_mean", "gap_precision", "scale_rate")
     kept = {n: np.asarray(a) for n, a in sites.items() if n not in skipped and np.size(a)}
     known = dimensions(fit.prior)
     if fit.prior.covariance != "full":
@@ -40,7 +40,8 @@ def sites_to_arviz(
 
 def coordinates(prior: Prior, columns: Names | None) -> dict[str, Any]:
     # ArviZ 1 keeps the dimensions "row" and "column" for its grids of plots.
-    names, components = column_labels(columns, len(prior.mean)), range(len(prior.concentration))
+    names = column_labels(columns, len(prior.resolution))
+    components = range(len(prior.concentration))
     groups = name_array(prior.groups)
     groups = np.array(list(map(str, groups))) if groups.dtype == object else groups
     return {

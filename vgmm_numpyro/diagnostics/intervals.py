@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
 
-from vgmm_numpyro.arrays import Array
 from vgmm_numpyro.diagnostics.scaled import ScaledFit
 from vgmm_numpyro.diagnostics.variational import variational_draws
 from vgmm_numpyro.inference.linear_response import TooLarge
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.values import flattened
 
 LEVEL = 0.9
 _MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 4000, 200, 2**24
@@ -25,16 +25,16 @@ class Intervals:
 
 
 def intervals(scaled: ScaledFit) -> Intervals:
-    summary, units, rng = scaled.summary, scaled.source.units, np.random.default_rng(0)
-    each = summary.scatter.size + np.size(summary.group_mean)
+    summary, units, rng = scaled.summary, scaled.table.units, np.random.default_rng(0)
+    each = sum(array.size for array in flattened(summary, "").values())
     count = int(np.clip(_CELLS // each, _FEWEST_DRAWS, _MOST_DRAWS))
     try:
         draws, corrected = variational_draws(scaled, count, "linear_response", rng), True
     except TooLarge:
         draws, corrected = variational_draws(scaled, count, "mean_field", rng), False
-    weights = draws.weights
-    if draws.weights_vary:
-        weights = np.average(weights, axis=-1, weights=summary.group_count.sum(0))
+    weights = draws.weights[..., 0]
+    if scaled.model.weights.by_group:
+        weights = np.average(draws.weights, axis=-1, weights=summary.group_count.sum(0))
     ends = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-    means = units.unscaled(np.quantile(draws.mean, ends, axis=0))
+    means = units.outward(np.quantile(draws.components.mean, ends, axis=0))
     return Intervals(np.quantile(weights, ends, axis=0), means, corrected)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.arguments import whole_number
 from vgmm_numpyro.diagnostics.export import as_arviz, exported_rows
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
 from vgmm_numpyro.diagnostics.variational import variational_draws
-from vgmm_numpyro.extras import optional
-from vgmm_numpyro.ppl.marginal import Run, run_nuts
-from vgmm_numpyro.result import Fit
-from vgmm_numpyro.values import reordered
+from vgmm_numpyro.ppl.samplers import Sampled, run_nuts
+from vgmm_numpyro.support.extras import optional
+from vgmm_numpyro.support.values import reordered
 
 
 def nuts(
@@ -41,11 +41,13 @@ def nuts(
     return as_arviz(scaled, run.draws, chains, rows, rng, {"sampler": "NUTS"}, run.statistics)
 
 
-def relabelled_chains(scaled: ScaledFit, draws: int, chains: int, rng: np.random.Generator) -> Run:
+def relabelled_chains(
+    scaled: ScaledFit, draws: int, chains: int, rng: np.random.Generator
+) -> Sampled:
     starts = variational_draws(scaled, chains, "mean_field", rng)
-    if scaled.prior.exchangeable:
+    if scaled.model.exchangeable and not scaled.prior.classes:
         # With its labels shuffled, each chain agrees with the others only if relabelling works.
-        order = rng.permuted(np.indices(starts.mean.shape[:2])[1], axis=1)
+        order = rng.permuted(np.indices(starts.weights.shape[:2])[1], axis=1)
         starts = reordered(starts, order)
-    run = run_nuts(scaled.source, scaled.prior, starts, draws, int(rng.integers(2**31)))
+    run = run_nuts(scaled.table, scaled.prior, starts, draws, int(rng.integers(2**31)))
     return run._replace(draws=run.draws.relabelled(scaled.summary))

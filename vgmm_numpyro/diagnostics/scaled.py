@@ -5,24 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vgmm_numpyro.data.annotations import AnnotatedRows
-from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.data.annotations import annotated, numbered_as
+from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.errors import InputError, InputTypeError
-from vgmm_numpyro.families.expansion import ACCURACY
-from vgmm_numpyro.inference.backend import hold_rows
-from vgmm_numpyro.inference.problem import bound
-from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.inference.estep.backend import e_step_for
+from vgmm_numpyro.parts.components.gaussian.expansion import ACCURACY
+from vgmm_numpyro.parts.compose import compose, in_units
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import Summary
 
 
 @dataclass(frozen=True)
 class ScaledFit:
-    source: Source
+    table: Table
     prior: Prior
-    posterior: Belief
+    model: Model
+    """The prior's."""
+    posterior: Model
     summary: Summary
     """The rows as `posterior` assigns them."""
     elbo: float
@@ -34,16 +35,17 @@ class ScaledFit:
 def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:
     if not isinstance(fit, Fit):
         raise InputTypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
-    table = AnnotatedRows.of(fit.matching_table(x), sample_weight, groups, labels).under(fit.prior)
-    units = Units.of(table, common=fit.posterior.components.structure.across_columns)
-    prior = replace(units.checked_inward(fit.prior), missing=table.has_gaps)
-    source = Source.under(prior, table, units)
-    posterior = units.inward_belief(fit.posterior)
-    with hold_rows(source, fit.n_components, "float64") as rows:
-        summary, elbo = bound(rows, prior.belief(), posterior)
+    table, _ = annotated(fit.matching_table(x), sample_weight, groups, labels)
+    table = numbered_as(table, fit.groups, fit.prior.classes)
+    units = fit.posterior.components.units(fit.prior, table, "float64")
+    table = table.in_units(units, fit.prior.resolution)
+    prior = replace(in_units(fit.prior, units), missing=table.has_gaps)
+    model, posterior = compose(prior), fit.posterior.rescaled(units.inward)
+    with e_step_for(table, model.components, fit.n_components, "float64") as e_step:
+        summary, evidence = e_step(posterior.log_joint())
+    elbo = float(evidence - posterior.kl(model)) + table.gather_log_jacobian()
     same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count
-    elbo = float(elbo) + source.log_jacobian
-    return ScaledFit(source, prior, posterior, summary, elbo, same_rows)
+    return ScaledFit(table, prior, model, posterior, summary, elbo, same_rows)
 
 
 def scaled_fit_of_own_rows(
@@ -52,10 +54,10 @@ def scaled_fit_of_own_rows(
     scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     if not scaled.same_rows:
         raise InputError(
-            f"x and sample_weight count {scaled.source.table.count:,.6g} rows, but the fit saw "
+            f"x and sample_weight count {scaled.table.count:,.6g} rows, but the fit saw "
             f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"
         )
-    if abs(scaled.elbo - fit.elbo) > 1 + ACCURACY[fit.dtype] * scaled.source.table.count:
+    if abs(scaled.elbo - fit.elbo) > 1 + ACCURACY[fit.dtype] * scaled.table.count:
         raise InputError(
             f"x is not what was fitted: its ELBO is {scaled.elbo:.1f}, and the fit's {fit.elbo:.1f}"
         )

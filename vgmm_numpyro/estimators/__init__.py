@@ -1,6 +1,6 @@
 """scikit-learn estimators."""
 
-from vgmm_numpyro.extras import optional
+from vgmm_numpyro.support.extras import optional
 
 optional("sklearn")
 

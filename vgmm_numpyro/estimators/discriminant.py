@@ -11,15 +11,15 @@ from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.fitting import fit
 from vgmm_numpyro.data.arguments import finite_array, one_of, weighted
+from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.estimators.plug_in import PlugIn
 from vgmm_numpyro.estimators.validation import checked_classes, new_rows, rows_to_fit
-from vgmm_numpyro.families.covariance import COVARIANCES
-from vgmm_numpyro.families.softmax import best
-from vgmm_numpyro.fitting import fit
-from vgmm_numpyro.mixture.summary import HALF_A_ROW
-from vgmm_numpyro.plug_in import PlugIn
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.parts.summary import HALF_A_ROW
+from vgmm_numpyro.support.softmax import best
 
 BOUNDARIES = {"quadratic": "full", "linear": "tied", "nearest_mean": "tied_spherical"}
 
@@ -60,7 +60,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         table = rows_to_fit(self, X)
         y = checked_classes(y, table.n_rows)
         table, kept = weighted(table, sample_weight)
-        y, weights = y[kept], table.repeated(1).weights
+        y, weights = y[kept], table.copies
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.priors_ = self._checked_priors(np.bincount(codes, weights))
 
@@ -84,9 +84,9 @@ class Discriminant(ClassifierMixin, BaseEstimator):
             self._rule = self.fit_ = mixture
         else:
             used = shares.sum(0) >= HALF_A_ROW
-            self._owners, structure = owners[used], COVARIANCES[covariance]
+            self._owners, form = owners[used], FORMS[covariance]
             classes = [f"class {names[owner]!r}" for owner in self._owners]
-            self._rule = PlugIn.estimate(table, weights, shares[:, used], structure, classes)
+            self._rule = PlugIn.estimate(table, weights, shares[:, used], form, classes)
             self.gaussians_ = self._rule.gaussians
         return self
 
@@ -117,7 +117,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     def _log_joint(self, X: Any) -> np.ndarray:
         """(classes, N)."""
-        x = new_rows(self, X).values
+        x = new_rows(self, X)
         reweighting = self.priors_ / np.bincount(self._owners, self._rule.weights)
         joint = self._rule.log_joint(x).T
         if len(joint) > len(self.classes_):

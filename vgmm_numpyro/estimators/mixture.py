@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.fitting import fit
 from vgmm_numpyro.data.arguments import checked_weights
 from vgmm_numpyro.estimators.validation import new_rows, rows_to_fit, seed_from
-from vgmm_numpyro.fitting import fit
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.result import Fit
+from vgmm_numpyro.parts.prior import Prior
+
+_ATTRIBUTES = ("weights", "means", "tail_dof", "n_components", "elbo", "converged", "n_iter")
 
 
 class VariationalMixture(DensityMixin, BaseEstimator):
@@ -20,7 +22,8 @@ class VariationalMixture(DensityMixin, BaseEstimator):
 
     Attributes:
         fit_: The `vg.Fit`.
-        weights_, means_, covariances_, n_components_, elbo_, converged_, n_iter_: From `fit_`.
+        weights_, means_, covariances_, tail_dof_, n_components_, elbo_, converged_, n_iter_:
+            From `fit_`.
     """
 
     def __init__(
@@ -29,6 +32,7 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         *,
         prior: Prior | None = None,
         covariance: str | None = None,
+        tails: str | None = None,
         method: str = "cavi",
         batch_size: int | None = None,
         tol: float | None = None,
@@ -39,6 +43,7 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         self.components = components
         self.prior = prior
         self.covariance = covariance
+        self.tails = tails
         self.method = method
         self.batch_size = batch_size
         self.tol = tol
@@ -87,6 +92,11 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         return self.fit_.sample(n_samples, seed_from(self.random_state), return_components=True)
 
+    @property
+    def covariances_(self) -> np.ndarray:
+        """Made when it is asked for, since a diagonal fit keeps no matrices."""
+        return self.fit_.covariances
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -94,14 +104,6 @@ class VariationalMixture(DensityMixin, BaseEstimator):
 
     def _holding(self, result: Fit) -> Self:
         self.fit_ = result
-        for name in (
-            "weights",
-            "means",
-            "covariances",
-            "n_components",
-            "elbo",
-            "converged",
-            "n_iter",
-        ):
+        for name in _ATTRIBUTES:
             setattr(self, f"{name}_", getattr(result, name))
         return self

@@ -11,10 +11,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from vgmm_numpyro.data.categories import UNKNOWN, Categories
+from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.frames import as_array, as_frame
 from vgmm_numpyro.data.reading import as_table
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.errors import InputError, InputTypeError
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from vgmm_numpyro.api.gaussian import Gaussian
 from vgmm_numpyro.estimators.validation import checked_rows, new_rows, rows_to_fit
-from vgmm_numpyro.gaussian import Gaussian
 
 
 class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -1,1 +1,1 @@
-"""The pass over the rows, and the loops that use it."""
+"""Fitting a model. It sees the parts only through their interfaces."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import column_labels
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
-from vgmm_numpyro.result import Fit
 
 _GRID = 300
 

@@ -11,13 +11,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.arguments import weighted
 from vgmm_numpyro.data.table import Table, column_labels, row_slices
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.mixture.summary import active
+from vgmm_numpyro.parts.summary import active
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
-from vgmm_numpyro.result import Fit
 
 MOST_PAIRED = 5
 _DEVIATIONS = 2
@@ -106,9 +106,8 @@ def pairs(
             ylabel=wrapped(ax.get_ylabel()) * (across == 0),
         )
     left_out = len(scene.names) - size
-    note = f"{size} of the {len(scene.names)} columns. " * (left_out > 0) + scene.shown.caveats(
-        chosen
-    )
+    note = f"{size} of the {len(scene.names)} columns. " * (left_out > 0)
+    note += scene.shown.caveats(chosen)
     corner = axes[0][-1]
     style.legend(corner, fit.cluster_names, beside=False)
     style.remark(axes[0][0], note.replace(". ", ".\n").strip())

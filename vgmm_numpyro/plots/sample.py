@@ -38,10 +38,8 @@ class Shown:
 
     def caveats(self, columns: list[int]) -> str:
         """What the picture leaves out."""
-        values, (low, high) = (
-            self.values[:, columns],
-            np.transpose([self.limits(j) for j in columns]),
-        )
+        values = self.values[:, columns]
+        low, high = np.transpose([self.limits(j) for j in columns])
         notes = {
             f"A sample of {len(values):,} of the {self.n_rows:,} rows.": len(values) < self.n_rows,
             "Missing values are not drawn.": np.isnan(values).any(),

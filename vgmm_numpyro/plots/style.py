@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vgmm_numpyro.fitted import Fitted
+from vgmm_numpyro.api.fit import Fit
 
 GREY = "#777777"
 _OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]  # Colour-blind safe
@@ -40,10 +40,10 @@ def colours(index: Any) -> Any:
     return _COLOURS[np.asarray(index) % len(_COLOURS)]
 
 
-def component_colours(fit: Fitted) -> np.ndarray:
+def component_colours(fit: Fit) -> np.ndarray:
     """Each component's cluster's, or grey if it has none."""
     found = to_rgba_array([GREY] * fit.n_components)
-    found[fit.clustering.members] = colours(fit.clustering.labels)
+    found[list(fit.clustering)] = colours(list(fit.clustering.values()))
     return found
 
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.plots import style
-from vgmm_numpyro.result import Fit
 
 _MOST_GROUPS = 200
 
 
 def weights(fit: Fit, *, ax: Any = None) -> Any:
     """Each component's weight, in its cluster's colour. Weights that vary show as a dot a group."""
-    ax, slots = style.axes(ax), np.arange(fit.n_components)
-    ax.bar(slots, fit.weights, color=style.component_colours(fit))
+    ax, places = style.axes(ax), np.arange(fit.n_components)
+    ax.bar(places, fit.weights, color=style.component_colours(fit))
     if "weights" in fit.prior.vary:
         each = fit.group_weights[:: len(fit.groups) // _MOST_GROUPS + 1]
-        across = slots + np.linspace(-0.3, 0.3, len(each))[:, None]
+        across = places + np.linspace(-0.3, 0.3, len(each))[:, None]
         ax.plot(across.ravel(), each.ravel(), ".", color="black", ms=4, alpha=0.6)
         style.remark(ax, "Each dot is a group.")
     ax.set_xlim(-0.7, fit.n_components - 0.3)

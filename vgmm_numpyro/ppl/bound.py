@@ -6,68 +6,63 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro import handlers
 from numpyro.infer import TraceEnum_ELBO
 from numpyro.infer.util import log_density
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl import guide_blocks, model_blocks
-from vgmm_numpyro.ppl.compiling import IN_TURN, float64
-from vgmm_numpyro.ppl.guide import guide
-from vgmm_numpyro.ppl.inputs import numbered
-from vgmm_numpyro.ppl.model import model
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.parts.compose import compose
+from vgmm_numpyro.parts.draws import Draws
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.ppl import guide, model
+from vgmm_numpyro.ppl.compiling import IN_TURN, QUICKLY
+from vgmm_numpyro.ppl.inputs import traceable
 from vgmm_numpyro.ppl.params import to_params
-from vgmm_numpyro.values import take
+from vgmm_numpyro.ppl.samplers import parameters, sites_at
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.forks import float64
+from vgmm_numpyro.support.values import take
 
 Sites = dict[str, Array]
 
+_FEW_CELLS = 20_000  # Optimising the code for so few would take longer than it saves.
+
 
 def elbo_draws(
-    blocks: Iterable[dict[str, Array]],
-    prior: Prior,
-    posterior: Belief,
-    other: Belief,
-    count: int,
+    blocks: Iterable[Table], prior: Prior, posterior: Model, other: Model, draws: Draws
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For `count` draws theta of the guide: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
-    prior = numbered(prior)
+    """For each draw theta: NumPyro's ELBO, and ln q(theta) - ln other(theta)."""
+    count = len(draws.weights)
+    params, elbos = to_params(posterior, compose(prior)), np.zeros(count)
     with float64():
-        draws, log_ratios, prior_terms = jax.device_get(_draw(prior, posterior, other, count))
-        params = to_params(posterior, prior)
-        elbos = prior_terms.copy()
         for block in blocks:
-            copies = 2 if len(block["x"]) == 1 else 1  # Enumeration fails on a plate of one row.
-            rows = jax.tree.map(partial(np.repeat, repeats=copies, axis=0), block)
-            for index in range(count):
-                draw = {name: take(site, index) for name, site in draws.items()}
-                # Each block's ELBO includes the terms of theta alone, which must count once.
-                elbos[index] += (_elbo(params | draw, prior, rows) - prior_terms[index]) / copies
-    return elbos, log_ratios
+            numbered, rows = traceable(block, prior)
+            repeats = 2 if block.n_rows == 1 else 1  # Enumeration fails on a plate of one row.
+            rows = jax.tree.map(partial(np.repeat, repeats=repeats, axis=0), rows)
+            terms = _QUICK_TERMS if block.values.size < _FEW_CELLS else _TERMS
+            each = [
+                terms(take(draws, n), params, numbered, rows, (posterior, other))
+                for n in range(count)
+            ]
+            elbo, of_theta, log_ratios = np.array(each).T
+            elbos += (elbo - of_theta) / repeats  # The terms of theta alone must count once.
+    return elbos + of_theta, log_ratios
 
 
-@jax.jit(compiler_options=IN_TURN)
-def _elbo(params: Sites, prior: Prior, rows: dict[str, Array]) -> Array:
-    """Sample sites that `params` names take the given values, so the key is not used."""
-    elbo = TraceEnum_ELBO(max_plate_nesting=1)
-    return -elbo.loss(jax.random.key(0), params, model, guide, prior=prior, **rows)
+def _terms(draw: Draws, params: Sites, prior: Prior, rows: Sites, both: tuple[Model, Model]) -> Any:
+    """The ELBO of these rows at theta, its terms in theta alone, and ln q - ln other."""
+    theta = sites_at(draw, prior)
+    log_q, log_other = (log_density(_guide_sites, (each,), {}, theta)[0] for each in both)
+    log_prior = log_density(parameters, (prior,), {}, theta)[0]
+    # Sample sites that the parameters name take the given values, so the key is not used.
+    arguments = jax.random.key(0), params | theta, model.model, guide.guide
+    loss = TraceEnum_ELBO(max_plate_nesting=1).loss(*arguments, prior=prior, **rows)
+    return -loss, log_prior - log_q, log_q - log_other
 
 
-# Optimising the gamma samplers takes seconds, and they run only a few times.
-@jax.jit(static_argnames="count", compiler_options=IN_TURN | {"xla_backend_optimization_level": 0})
-def _draw(prior: Prior, posterior: Belief, other: Belief, count: int) -> Any:
-    def one(key: Array) -> tuple[Sites, Array, Array]:
-        trace = handlers.trace(handlers.seed(_guide_sites, key)).get_trace(posterior)
-        draw = {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
-        log_q = log_density(_guide_sites, (posterior,), {}, draw)[0]
-        log_other = log_density(_guide_sites, (other,), {}, draw)[0]
-        log_prior = log_density(model_blocks.parameters, (prior,), {}, draw)[0]
-        return draw, log_q - log_other, log_prior - log_q
-
-    return jax.lax.map(one, jax.random.split(jax.random.key(0), count))
+_TERMS, _QUICK_TERMS = (jax.jit(_terms, compiler_options=each) for each in (IN_TURN, QUICKLY))
 
 
-def _guide_sites(posterior: Belief) -> None:
-    guide_blocks.draw_weights(posterior.weights)
-    guide_blocks.draw_components(posterior)
+def _guide_sites(posterior: Model) -> None:
+    guide.sample_weights(posterior.weights)
+    guide.sample_components(posterior.components)

@@ -1,41 +1,81 @@
-"""The mean-field guide q(Z) q(pi) prod_k q(mu_k | Lambda_k) q(Lambda_k), PRML 10.42."""
+"""The mean-field guide q(Z) q(pi) prod_k q(mu_k | Lambda_k) q(Lambda_k), PRML 10.42.
 
-from typing import Any, NamedTuple
+As in `model.py`, each function is the textbook's statement, and other parts register their own.
+`pathwise(make, q)` is the distribution `make(q)`, with gradients that vanish at the optimum.
+"""
+
+from functools import singledispatch
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
+import numpyro
+import numpyro.distributions as dist
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.mixture.summary import Summary
-from vgmm_numpyro.ppl.guide_blocks import guide_assignments, guide_components, guide_weights
-from vgmm_numpyro.ppl.inputs import model_prior, row_array
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed, checked_inputs
+from vgmm_numpyro.ppl.params import declared, unfitted
+from vgmm_numpyro.ppl.pathwise import pathwise
+from vgmm_numpyro.ppl.row_weights import repeated
+from vgmm_numpyro.support.arrays import Array
 
 
 def guide(
     x: Any, prior: Prior, sample_weight: Any = None, groups: Any = None, labels: Any = None
 ) -> None:
     """The guide for `model`. Run it with `TraceEnum_ELBO(max_plate_nesting=1)`."""
-    prior = model_prior(x, prior, groups, labels)
-    start = _Unfitted(prior, _at_some_rows(row_array(x), prior))
-    log_weights, parts = guide_weights(start, groups), guide_components(start, groups)
-    guide_assignments(x, log_weights, parts, prior, sample_weight, labels)
+    p, rows = checked_inputs(x, prior, sample_weight, groups, labels)
+    q = declared(unfitted(p, rows), p)  # The posterior's parameters, as `numpyro.param` sites.
+    sample_weights(q.weights)
+    sample_components(q.components)
+    sample_assignments(rows.log_weights(q.weights), q.components.density(), rows)
 
 
-class _Unfitted(NamedTuple):
-    prior: Prior
-    posterior: Belief
+@singledispatch
+def sample_weights(q: Any) -> None:
+    """q(pi) = Dirichlet(alpha), 10.57."""
+    numpyro.sample("weights", pathwise(dist.Dirichlet, q.concentration))
 
 
-def _at_some_rows(x: Array, prior: Prior) -> Belief:
-    """Where the parameters start without `init_params`: each component at one of the rows."""
-    components, groups = len(prior.concentration), max(len(prior.groups), 1)
-    count = jnp.full(components, len(x) / components)
-    mean = x[np.linspace(0, len(x) - 1, components).astype(int)]
-    mean = jnp.where(jnp.isnan(mean), prior.mean, mean)
-    scatter = count[:, None, None] * prior.components().covariance
-    by_group = count[:, None].repeat(groups, 1) / groups, mean[:, None].repeat(groups, 1)
-    summary = Summary(count, mean, scatter, 0 * count, *by_group)
-    return jax.lax.stop_gradient(prior.belief().updated(summary))
+@singledispatch
+def sample_precision(form: Any, q: Any) -> Array:
+    """q(Lambda_k) = Wishart(W_k, nu_k), 10.59."""
+    return numpyro.sample(
+        "precision", pathwise(lambda q: dist.Wishart(q.dof, q.scale, **UNCHECKED), q)
+    )
+
+
+@singledispatch
+def sample_components(q: Any) -> None:
+    """q(mu_k | Lambda_k) = Normal(m_k, (beta_k Lambda_k)^-1), 10.59."""
+    precision = sample_precision(q.form, q)
+
+    def normal(q: Any) -> dist.Distribution:
+        beta = q.mean_precision[:, None, None]
+        return dist.MultivariateNormal(q.mean, precision_matrix=beta * precision, **UNCHECKED)
+
+    mean = numpyro.sample("mean", pathwise(normal, q))
+    sample_group_means(q.group_means, q, mean, precision)
+
+
+@singledispatch
+def sample_group_means(own: Any, q: Any, mean: Array, precision: Array) -> None:
+    """Every group has the same means."""
+
+
+def sample_assignments(log_weights: Array, density: Any, rows: Observed) -> None:
+    """q(z_n) = Categorical(softmax(ln rho_n)), 10.46 to 10.49."""
+    # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
+    log_weights, density = jax.lax.stop_gradient((log_weights, density))
+    share_hidden_values(density, rows)
+    log_rho = log_weights + density(rows.for_densities).T
+    if rows.label_terms is not None:
+        log_rho += rows.label_terms
+    # NumPyro cannot enumerate a single value, and a draw of it is exact anyway.
+    infer = {"enumerate": "parallel"} if rows.size > 1 else {}
+    with numpyro.plate("rows", len(rows.x)), repeated(rows.weight, "_copies_in_guide"):
+        numpyro.sample("assignment", dist.Categorical(logits=log_rho, **UNCHECKED), infer=infer)
+
+
+@singledispatch
+def share_hidden_values(density: Any, rows: Observed) -> None:
+    """Tell the model the distribution of any other hidden values, so that it can integrate them."""

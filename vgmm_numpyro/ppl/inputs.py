@@ -1,71 +1,140 @@
-"""The arguments of the model and guide, as JAX arrays."""
+"""The arguments of the model and guide, checked and as JAX arrays."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.data.annotations import checked_groups, label_slots, require_annotations
+from vgmm_numpyro.data.annotations import checked_groups, require_annotations
+from vgmm_numpyro.data.arguments import checked_weights
 from vgmm_numpyro.data.categories import Categories
-from vgmm_numpyro.data.prior_checks import checked_prior, in_full_shapes
+from vgmm_numpyro.data.gaps import gap_columns
 from vgmm_numpyro.data.reading import as_table
-from vgmm_numpyro.data.source import Source
+from vgmm_numpyro.data.table import (
+    UNKNOWN,
+    Rows,
+    Table,
+    allowed_components,
+    class_numbers,
+    rounding_noise,
+)
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.mixture.labels import allowed, slot_ranges, unlabelled
-from vgmm_numpyro.mixture.prior import COMPONENT_FIELDS, Prior
+from vgmm_numpyro.parts.compose import compose, origins
+from vgmm_numpyro.parts.interfaces import Weights
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.prior_checks import checked_prior, in_full_shapes
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import dense
 
+# NumPyro's test for positive definiteness rejects sound matrices whose columns differ in unit.
+UNCHECKED: dict[str, Any] = {"validate_args": False}
 _NEVER = -1e30  # Enumeration multiplies a log probability by its probability, and -inf * 0 is NaN.
 
 
-def row_array(x: Any) -> Array:
-    """(N, D), in JAX's current float type."""
-    rows = _floats(x if isinstance(x, jax.Array) else as_table(x).values)
-    return rows[:, None] if rows.ndim == 1 else rows
+class Components(NamedTuple):
+    """The Gaussians that rows are drawn from."""
+
+    mean: Array
+    """(K, D), or (N, K, D) if each row has its own."""
+    precision: Array
+    """(K, D, D)."""
 
 
-def may_have_gaps(x: Any, prior: Prior) -> bool:
-    return prior.missing if _traced(x) else as_table(x).has_gaps
+class Observed(NamedTuple):
+    """What the sites need to know of the rows. A block that was not given one of these has None."""
+
+    size: int
+    """K."""
+    n_groups: int
+    noise: Array
+    """The variance of each value within its rounding step."""
+    x: Array = None
+    has_gaps: bool = False
+    weight: Array = None
+    group: Array = None
+    label_terms: Array = None
+    """ln p(label | component), (N, K)."""
+
+    @property
+    def for_densities(self) -> Rows:
+        gaps = gap_columns(jnp.isnan(self.x), self.x.shape[1]) if self.has_gaps else None
+        return Rows(self.x.T, self.group, gaps, self.noise)
+
+    def by_row(self, by_group: Array) -> Array:
+        """Each row's entry, if the groups were given. A row of no known group gets NaN."""
+        return (
+            by_group
+            if self.group is None
+            else jnp.asarray(by_group).at[self.group].get(mode="fill")
+        )
+
+    def log_weights(self, posterior: Weights) -> Array:
+        """E[ln pi], for each row if they vary."""
+        return self.by_row(posterior.expected_log) if posterior.by_group else posterior.expected_log
 
 
-def model_prior(x: Any, prior: Prior, groups: Any, labels: Any) -> Prior:
-    """The complete prior, if these arguments suit it."""
-    n_rows, columns = row_array(x).shape
-    prior = prior_arrays(prior, columns)
-    require_annotations(prior, groups, labels)
-    if groups is not None and len(groups) != n_rows:
-        raise InputError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
-    return prior
+def checked_inputs(
+    x: Any, prior: Prior, weight: Any, groups: Any, labels: Any
+) -> tuple[Model, Observed]:
+    """`inputs`, for a whole model, which needs the groups and labels that were fitted."""
+    found = inputs(prior, x, weight, groups, labels)
+    require_annotations("groups", prior.groups, groups)
+    require_annotations("labels", prior.classes, labels)
+    return found
 
 
-def prior_arrays(prior: Prior, columns: int | None = None) -> Prior:
-    whole = isinstance(prior, Prior) and prior.given().keys() >= {
-        *COMPONENT_FIELDS,
-        *prior.pooling_fields,
-    }
-    if not whole:
+def inputs(
+    prior: Prior, x: Any = None, weight: Any = None, groups: Any = None, labels: Any = None
+) -> tuple[Model, Observed]:
+    """The prior as a model, and the rows, in JAX's current float type."""
+    has_gaps = False
+    if x is not None:
+        has_gaps = prior.missing if _traced(x) else as_table(x).has_gaps
+        x = floats(x if isinstance(x, jax.Array) else as_table(x).values)
+        x = x[:, None] if x.ndim == 1 else x
+        if groups is not None and len(groups) != len(x):
+            raise InputError(
+                f"groups needs one name for each of {len(x)} rows, but has {len(groups)}"
+            )
+    prior = _complete(prior, None if x is None else x.shape[1])
+    if weight is not None and not isinstance(weight, jax.Array):
+        weight = checked_weights(weight, len(x))
+    return compose(prior), Observed(
+        len(prior.concentration),
+        len(prior.groups),
+        rounding_noise(prior.resolution),
+        x,
+        has_gaps,
+        weight,
+        None if groups is None or not prior.groups else _group_numbers(groups, prior),
+        None if labels is None or not prior.classes else _label_terms(labels, prior, len(x)),
+    )
+
+
+def _complete(prior: Prior, columns: int | None) -> Prior:
+    if not isinstance(prior, Prior) or origins(prior).keys() - {*prior.given(), "resolution"}:
         raise InputError("the model and guide need a vg.Prior with every field; fit.prior is one")
     if np.ndim(prior.concentration) != 1:
         raise InputError("the model and guide need a concentration for each component, to know K")
     sizes = (
         size for part in (prior.mean, prior.scale, prior.resolution) for size in np.shape(part)
     )
-    columns, components = columns or max(sizes, default=1), np.size(prior.concentration)
-    resolution = np.zeros(columns) if prior.resolution is None else prior.resolution
-    prior = replace(prior, resolution=resolution)
-    if not any(map(_traced, jax.tree.leaves(prior))):
-        prior = checked_prior(prior, components, columns)
-    floats = {name: _floats(array) for name, array in prior.given().items()}
-    # The resolution stays as it is, so that the model can see that it is zero, even under `jit`.
-    return replace(
-        prior.changed(in_full_shapes(floats, components, columns)),
-        resolution=prior.resolution * np.ones(columns),
+    columns, size = columns or max(sizes, default=1), np.size(prior.concentration)
+    prior = replace(
+        prior, resolution=np.zeros(columns) if prior.resolution is None else prior.resolution
     )
+    if not any(map(_traced, jax.tree.leaves(prior))):
+        prior = checked_prior(prior, size, columns)
+    fields = in_full_shapes({n: floats(dense(a)) for n, a in prior.given().items()}, size, columns)
+    # The resolution stays as it is, so that the model can see that it is zero, even under `jit`.
+    fields["resolution"] = prior.resolution * np.ones(columns)
+    return prior.changed({name: dense(array) for name, array in fields.items()})
 
 
-def group_numbers(groups: Any, prior: Prior) -> Array:
+def _group_numbers(groups: Any, prior: Prior) -> Array:
     """Each row's place in `prior.groups`. A traced stranger cannot be refused, so it gets G."""
     if _traced(groups):
         names = jnp.asarray(prior.groups)
@@ -74,35 +143,26 @@ def group_numbers(groups: Any, prior: Prior) -> Array:
     return checked_groups(groups, len(groups)).among(prior.groups, "groups", strict=True)
 
 
-def label_terms(labels: Any, prior: Prior, n_rows: int) -> Array:
-    """ln p(label | component), (N, K)."""
+def _label_terms(labels: Any, prior: Prior, n_rows: int) -> Array:
     if _traced(labels):
-        names, ranges = slot_ranges(prior.classes)
-        matches = labels[:, None] == np.array(names)
-        slots: Array = jnp.asarray(ranges)[jnp.where(matches.any(1), matches.argmax(1), -1)]
+        matches = labels[:, None] == np.array(prior.classes, float)
+        label: Array = jnp.where(matches.any(1), matches.argmax(1), UNKNOWN)
     else:
-        slots = label_slots(Categories.of("labels", labels, n_rows), prior)
-    return jnp.where(allowed(slots, len(prior.classes)).T, 0, _NEVER)
+        label = Categories.of("labels", labels, n_rows).among(prior.classes, "labels", strict=True)
+    return jnp.where(allowed_components(label, class_numbers(prior.classes)).T, 0, _NEVER)
 
 
-def numbered(prior: Prior) -> Prior:
-    """The prior for `row_arguments`, whose groups and classes are numbers that JAX can trace."""
-    classes = [None if name is None else prior.classes.index(name) for name in prior.classes]
-    return replace(prior, groups=tuple(range(len(prior.groups))), classes=tuple(classes))
+def traceable(table: Table, prior: Prior) -> tuple[Prior, dict[str, Array]]:
+    """The prior and the model's other keywords for a scaled table, with numbers for all names."""
+    classes = tuple(None if k == UNKNOWN else k for k in class_numbers(prior.classes).tolist())
+    prior = replace(prior, groups=tuple(range(len(prior.groups))), classes=classes)
+    rows = {"x": table.scaled().T, "sample_weight": table.weights, "groups": table.group}
+    return prior, rows | {"labels": table.label}
 
 
-def row_arguments(source: Source, index: slice = slice(None)) -> dict[str, Array]:
-    """The model's keywords for some scaled rows."""
-    table = source.table.picked(index)
-    slots = table.slots
-    labels = None if slots is None else np.where(unlabelled(slots), np.nan, slots[:, 0])
-    x = source.part(index)[0].T
-    return {"x": x, "sample_weight": table.weights, "groups": table.group, "labels": labels}
+def floats(array: Any) -> Array:
+    return jnp.asarray(array, dtype=jnp.result_type(float))
 
 
 def _traced(array: Any) -> bool:
     return isinstance(array, jax.core.Tracer)
-
-
-def _floats(array: Any) -> Array:
-    return jnp.asarray(array, dtype=jnp.result_type(float))

@@ -1,64 +1,92 @@
-"""Gaussian densities for rows whose values are rounded or missing."""
+"""The Gaussian of a row whose values may be rounded or missing.
+
+The cross-check compares this with the closed form, so it must share no arithmetic with that.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.families.linalg import inverse_and_log_det
-
-# NumPyro's test for positive definiteness rejects sound matrices whose columns differ in unit.
-UNCHECKED: dict[str, Any] = {"validate_args": False}
+from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
+from vgmm_numpyro.support.arrays import Array
 
 
-def normal(mean: Array, precision: Array, blur: Array = None) -> dist.Distribution:
-    """A Gaussian. `blur` is the variance of each value within its rounding step."""
-    if blur is None or (not isinstance(blur, jax.core.Tracer) and not np.any(blur)):
-        return dist.MultivariateNormal(mean, precision_matrix=precision, **UNCHECKED)
-    return RoundedNormal(mean, precision, blur)
+def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
+    """As a function of z. If the model is `guided`, the guide says how to fill the gaps."""
+    fill = components if rows.has_gaps else None
+    if rows.has_gaps and guided:
+        fill = Components(*map(from_guide, ("gap_mean", "gap_precision"), components))
+    return lambda z: RowNormal(*chosen(components, z), rows.noise, fill and chosen(fill, z))
 
 
-class RoundedNormal(dist.MultivariateNormal):
-    """Scores a value by the mean log density over its rounding step."""
-
-    pytree_data_fields = ("penalty",)
-
-    def __init__(self, mean: Array, precision: Array, blur: Array) -> None:
-        self.penalty = jnp.diagonal(precision, 0, -2, -1) @ blur / 2
-        super().__init__(mean, precision_matrix=precision, **UNCHECKED)
-
-    def log_prob(self, value: Array) -> Array:
-        return super().log_prob(value) - self.penalty
+def is_exact(rows: Observed) -> bool:
+    """Whether the rows are known to have neither gaps nor rounding."""
+    return not (rows.has_gaps or isinstance(rows.noise, jax.core.Tracer) or np.any(rows.noise))
 
 
-class GappyNormal(dist.MultivariateNormal):
-    """Scores a row by its mean log density over the gaps, plus their entropy.
+def from_guide(name: str, default: Array) -> Array:
+    """A site that carries no density. Without a guide it has the default."""
+    return numpyro.sample(name, dist.Delta(default, event_dim=default.ndim).mask(False))
 
-    The gaps follow the fill's Gaussian, given the rest of the row. If that is this Gaussian, the
+
+def to_model(name: str, array: Array) -> None:
+    numpyro.sample(name, dist.Delta(array, event_dim=array.ndim))
+
+
+def chosen(components: Components, z: Array) -> Components:
+    mean, precision = components
+    if z is None:
+        return components
+    return Components(mean[z] if mean.ndim == 2 else mean[jnp.arange(len(mean)), z], precision[z])
+
+
+class RowNormal(dist.MultivariateNormal):
+    """Scores a row by its mean log density over its rounding and its gaps, plus their entropy.
+
+    The gaps follow the `fill`'s Gaussian, given the rest of the row. If that is this Gaussian, the
     score is the marginal density of the cells that are there.
     """
 
-    pytree_data_fields = ("precision", "blur", "fill_mean", "fill_precision")
+    pytree_data_fields = ("precision", "noise", "fill")
 
     def __init__(
-        self, mean: Array, precision: Array, blur: Array, fill_mean: Array, fill_precision: Array
+        self, mean: Array, precision: Array, noise: Array, fill: Components | None
     ) -> None:
-        self.precision, self.blur = precision, blur
-        self.fill_mean, self.fill_precision = fill_mean, fill_precision
+        self.precision, self.noise, self.fill = precision, noise, fill
         super().__init__(mean, precision_matrix=precision, **UNCHECKED)
 
     def log_prob(self, value: Array) -> Array:
-        gap, known, identity = jnp.isnan(value), jnp.nan_to_num(value), jnp.eye(value.shape[-1])
+        filled, rounding, of_gaps = self.terms(value)
+        return super().log_prob(filled) - rounding / 2 + of_gaps
+
+    def terms(self, value: Array) -> tuple[Array, Array, Array]:
+        """The filled row, what rounding adds to its squared distance, and the gaps' own term."""
+        variances = jnp.diagonal(self.precision, 0, -2, -1) * self.noise
+        if self.fill is None:
+            return value, variances.sum(-1), 0.0
+        (mean, precision), gap, known = self.fill, jnp.isnan(value), jnp.nan_to_num(value)
         both = gap[..., :, None] & gap[..., None, :]
-        block = jnp.where(both, self.fill_precision, identity)
-        inverse, log_det = inverse_and_log_det(block)
-        covariance = inverse * both
-        pull = self.fill_precision @ jnp.where(gap, 0, known - self.fill_mean)[..., None]
-        filled = jnp.where(gap, self.fill_mean - (covariance @ pull)[..., 0], known)
+        inverse, log_det = _eliminated(jnp.where(both, precision, jnp.eye(value.shape[-1])))
+        pull = (inverse * both) @ (precision @ jnp.where(gap, 0, known - mean)[..., None])
         entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - log_det
-        noise = covariance + identity * (self.blur * ~gap)[..., None]
-        return super().log_prob(filled) + (entropy - (self.precision * noise).sum((-2, -1))) / 2
+        of_gaps = (entropy - (self.precision * inverse * both).sum((-2, -1))) / 2
+        return jnp.where(gap, mean - pull[..., 0], known), (variances * ~gap).sum(-1), of_gaps
+
+
+def _eliminated(matrix: Array) -> tuple[Array, Array]:
+    """The inverse and log determinant by Gauss-Jordan, since LAPACK can deadlock JAX 0.10."""
+    size = matrix.shape[-1]
+    augmented = jnp.concatenate([matrix, jnp.broadcast_to(jnp.eye(size), matrix.shape)], -1)
+    log_det: Array = 0.0
+    for j, is_pivot in enumerate(np.eye(size, dtype=bool)[..., None]):
+        pivot = augmented[..., j, j]
+        row = augmented[..., [j], :] / pivot[..., None, None]
+        augmented = jnp.where(is_pivot, row, augmented - augmented[..., [j]] * row)
+        log_det += jnp.log(pivot)
+    return augmented[..., size:], log_det

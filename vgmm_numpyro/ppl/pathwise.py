@@ -1,5 +1,6 @@
 """Guide distributions whose gradients flow through their draws alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -7,11 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from vgmm_numpyro.arrays import Array
+from vgmm_numpyro.support.arrays import Array
+
+
+def pathwise(make: Callable[[Any], dist.Distribution], parameters: Any) -> dist.Distribution:
+    """`make(parameters)` as one event, since NumPyro cannot enumerate beside a plate of size 1."""
+    return Pathwise(make(parameters), make(jax.lax.stop_gradient(parameters))).to_event()
 
 
 class Pathwise(dist.Distribution):
-    """Draws from `live` and scores with `frozen`: the same law, with its parameters held.
+    """Draws from `live` and scores with `frozen`: the same distribution, with its parameters held.
 
     That drops the score term of ln q, whose mean is zero ("sticking the landing"), so the
     gradient's noise vanishes at the optimum. It also declares the draws reparameterised.
@@ -30,17 +36,13 @@ class Pathwise(dist.Distribution):
         return self.live.support
 
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.live.sample(key, sample_shape)
-
-    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        return self.frozen.log_prob(value)
-
-
-class PathwisePrecision(Pathwise):
-    """Keeps draws positive definite. With few degrees of freedom, some round to singular."""
-
-    def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
-        draw = super().sample(key, sample_shape)
+        draw = self.live.sample(key, sample_shape)
+        if not isinstance(self.live, dist.Wishart | dist.Gamma):
+            return draw
+        # With few degrees of freedom, some draws of a precision would round to singular.
         rounding = 4 * draw.shape[-1] * float(np.finfo(draw.dtype).eps)
         diagonal = jnp.eye(draw.shape[-1]) if self.event_shape else 1
         return draw + rounding * diagonal * (draw + rounding * self.frozen.mean)
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return self.frozen.log_prob(value)

@@ -6,43 +6,43 @@ import jax
 from numpyro.infer import SVI, TraceEnum_ELBO
 from numpyro.optim import Adam
 
-from vgmm_numpyro.arrays import Array
-from vgmm_numpyro.data.source import Source
-from vgmm_numpyro.inference.stochastic import Stepper
-from vgmm_numpyro.mixture.belief import Belief
-from vgmm_numpyro.mixture.prior import Prior
-from vgmm_numpyro.ppl.compiling import IN_TURN, float64
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.inference.optimise.stochastic import Optimiser
+from vgmm_numpyro.parts.compose import compose
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.ppl.compiling import IN_TURN, QUICKLY
 from vgmm_numpyro.ppl.guide import guide
-from vgmm_numpyro.ppl.inputs import numbered, row_arguments
+from vgmm_numpyro.ppl.inputs import traceable
 from vgmm_numpyro.ppl.model import model
 from vgmm_numpyro.ppl.params import guide_posterior, to_params
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.forks import float64
 
 LEARNING_RATE = 0.05
 
 
-def svi_steps(
-    source: Source, prior: Prior, start: Belief, batch_size: int | None, seed: int
-) -> Stepper:
+def svi_optimiser(
+    table: Table, prior: Prior, start: Model, batch_size: int | None, seed: int
+) -> Optimiser:
     """Adam on `TraceEnum_ELBO`, in scaled float64. A second fit of one shape compiles nothing."""
-    rows, prior = row_arguments(source), numbered(prior)
+    prior, rows = traceable(table, prior)
     if batch_size:
-        rows["sample_weight"] = source.part(slice(None))[1]
+        rows["sample_weight"] = table.copies
     with float64():
-        data = jax.device_put((rows, prior))
-        state = _init(
-            jax.random.PRNGKey(seed), to_params(start, prior), _picked(rows, slice(2)), prior
-        )
+        data, params = jax.device_put((rows, prior)), to_params(start, compose(prior))
+        state = _init(jax.random.PRNGKey(seed), params, _picked(rows, slice(2)), prior)
     leaves, structure = jax.tree.flatten(state)
-    carried = {str(index): leaf for index, leaf in enumerate(leaves)}
 
-    def advance(steps: int, rate: float) -> Belief:
+    def advance(carried: dict[int, Array], steps: range, rate: float) -> tuple[Any, Model]:
         with float64():
             state = jax.tree.unflatten(structure, carried.values())
-            state, params = _run(state, steps, rate * LEARNING_RATE, *data, batch_size=batch_size)
-            carried.update(zip(list(carried), jax.tree.leaves(state), strict=True))
-            return guide_posterior(params, prior)
+            state, params = _run(
+                state, len(steps), rate * LEARNING_RATE, *data, batch_size=batch_size
+            )
+            return dict(enumerate(jax.tree.leaves(state))), guide_posterior(params, prior)
 
-    return Stepper(advance, carried)
+    return Optimiser(dict(enumerate(leaves)), advance)
 
 
 def _svi(learning_rate: Array) -> SVI:
@@ -51,7 +51,7 @@ def _svi(learning_rate: Array) -> SVI:
     return SVI(model, guide, adam, TraceEnum_ELBO(max_plate_nesting=1))
 
 
-@jax.jit(compiler_options=IN_TURN)
+@jax.jit(compiler_options=QUICKLY)
 def _init(key: Array, params: dict[str, Array], rows: dict[str, Array], prior: Prior) -> Any:
     return _svi(0.0).init(key, prior=prior, init_params=params, **rows)
 

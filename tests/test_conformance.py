@@ -1,0 +1,162 @@
+"""What every part must do, with every pair of options.
+
+A new kind of weights or component needs only its entry in `OPTIONS`.
+"""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import Poisson, Sites, with_gaps
+from numpy.testing import assert_allclose, assert_array_equal
+
+import vgmm_numpyro as vg
+from vgmm_numpyro.diagnostics.scaled import scaled_fit
+from vgmm_numpyro.distributions.covariance import FORMS
+from vgmm_numpyro.inference.estep.backend import EagerEStep
+from vgmm_numpyro.inference.estep.compiled import CompiledEStep
+from vgmm_numpyro.parts.compose import PROCESSES, TAILS
+from vgmm_numpyro.support.values import flattened
+
+OPTIONS = {
+    "components": [*TAILS, "poisson"],
+    "covariance": list(FORMS),
+    "weights": [*PROCESSES, "by_group"],
+    "group_means": [False, True],
+    "gaps": [False, True],
+    "labels": [False, True],
+    "row_weights": [False, True],
+}
+POISSON = Poisson()
+
+
+def pairs_in(case):
+    return set(itertools.combinations(case.items(), 2))
+
+
+def covering_cases():
+    """A few cases that between them hold every pair of options that may go together."""
+    every = [dict(zip(OPTIONS, each, strict=True)) for each in itertools.product(*OPTIONS.values())]
+    allowed = [
+        case
+        for case in every
+        if case["components"] != "poisson"
+        or (case["covariance"] == "full" and not case["group_means"])
+    ]
+    left = set().union(*map(pairs_in, allowed))
+    while left:
+        best = max(allowed, key=lambda case: len(pairs_in(case) & left))
+        left -= pairs_in(best)
+        yield best
+
+
+def name_of(case):
+    return "-".join(name if on is True else on for name, on in case.items() if on)
+
+
+class Case:
+    """Three overlapping clusters in four groups, fitted under one choice of each option."""
+
+    def __init__(self, components, covariance, weights, group_means, gaps, labels, row_weights):
+        x, group = Sites(groups=4, apart=5, alpha=3).rows(30)
+        known = np.where(np.arange(120) % 7 == 0, np.where(x[:, 0] > 2.5, "right", "left"), None)
+        self.counts = components == "poisson"
+        x = np.random.default_rng(0).poisson(np.abs(2 * x)) if self.counts else x * [1, 2] + 3
+        self.x = with_gaps(x, 0.1 * gaps)
+        vary = ["weights"] * (weights == "by_group") + ["means"] * group_means
+        self.groups = {"groups": group if vary else None}
+        self.by_row = self.groups | {
+            "labels": known if labels else None,
+            "sample_weight": np.arange(120) % 3 + 0.5 if row_weights else None,
+        }
+        prior = vg.Prior(process=weights if weights in PROCESSES else "dirichlet")
+        kind = {"family": POISSON} if self.counts else {"tails": components}
+        settings = {"prior": prior, "covariance": covariance, "vary": vary or None}
+        self.fit = vg.fit(self.x, 3, **settings, **kind, **self.by_row)
+
+
+@pytest.mark.parametrize("options", list(covering_cases()), ids=name_of)
+def test_conformance(options, tmp_path):
+    case = Case(**options)
+    the_bound_never_falls(case)
+    merged_summaries_are_the_joint_one(case)
+    the_predictive_integrates_to_one(case)
+    the_cross_check_is_exact(case)
+    a_save_comes_back_whole_and_can_be_updated(case, tmp_path / "fit")
+
+
+def the_bound_never_falls(case):
+    start = np.random.default_rng(0).dirichlet(np.ones(3), 120)
+    for limits in ({"tol": 0, "max_iter": 25}, {}):
+        fit = vg.fit(case.x, prior=case.fit.prior, init=start, **limits, **case.by_row)
+        assert not fit.learned
+        assert np.diff(fit.elbo_trace).min() > -1e-9
+        assert fit.elbo > fit.elbo_trace[0] + 1
+
+
+def assert_same_summary(first, second):
+    expected = flattened(second, "")
+    for name, array in flattened(first, "").items():
+        if not name.endswith("group_mean"):  # That of a group with no rows is arbitrary.
+            assert_allclose(array, expected[name], atol=1e-8, err_msg=name)
+
+
+def merged_summaries_are_the_joint_one(case):
+    scaled = scaled_fit(case.fit, case.x, **case.by_row)
+    table, joint = scaled.table, scaled.posterior.log_joint()
+    (first, a), (second, b) = (EagerEStep(table.picked(p))(joint) for p in np.s_[:47, 47:])
+    whole, evidence = EagerEStep(table)(joint)
+    assert_same_summary(first.merged(second), whole)
+    assert a + b == pytest.approx(evidence, abs=1e-9)
+    # The kernel agrees with the density of single rows.
+    by_row = np.logaddexp.reduce(joint(table.rows()))
+    assert by_row @ table.copies == pytest.approx(evidence, abs=1e-9)
+    assert scaled.model.updated(first.merged(second)).kl(scaled.model.updated(whole)) < 1e-9
+
+
+def the_predictive_integrates_to_one(case):
+    if case.counts:
+        axis, volume = np.arange(200), np.ones(200)
+    else:
+        u, step = np.linspace(-9, 9, 901, retstep=True)
+        axis, volume = 7 + 6 * np.sinh(u), 6 * np.cosh(u) * step
+    grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    for group in [1, 99] if case.fit.groups else [None]:
+        density = np.exp(case.fit.log_prob(grid, groups=group)).reshape(len(axis), -1)
+        assert volume @ density @ volume == pytest.approx(1, abs=1e-5)
+        # A row with a gap has the density of the other column alone.
+        alone = case.fit.log_prob(np.column_stack([axis, axis * np.nan]), groups=group)
+        assert_allclose(np.exp(alone), volume @ density, atol=1e-6)
+
+
+def the_cross_check_is_exact(case):
+    fit, check = case.fit, vg.cross_check(case.fit, case.x, **case.by_row)
+    assert check.passed, check
+    assert check.numpyro == pytest.approx(fit.elbo, abs=1e-8)
+    name = "hyperparameters" if case.counts else "mean_precision"
+    wrong = replace(
+        fit.posterior.components, **{name: getattr(fit.posterior.components, name) * 1.05}
+    )
+    fit = replace(fit, posterior=replace(fit.posterior, components=wrong))
+    assert not vg.cross_check(fit, case.x, **case.by_row)
+
+
+def a_save_comes_back_whole_and_can_be_updated(case, path):
+    fit, x = case.fit, case.x
+    fit.save(path)
+    loaded = vg.load(path, family=fit.prior.family)
+    assert repr(loaded) == repr(fit)
+    assert_array_equal(loaded.log_prob(x, **case.groups), fit.log_prob(x, **case.groups))
+    updated = loaded.update(x, **case.by_row)
+    assert updated.counts.sum() == pytest.approx(2 * fit.counts.sum())
+    assert updated.elbo == pytest.approx(2 * fit.elbo, rel=0.1)
+
+
+@pytest.mark.parametrize("components", OPTIONS["components"])
+def test_the_compiled_e_step_is_the_eager_one(components):
+    case = Case(components, "full", "by_group", components != "poisson", True, True, True)
+    scaled = scaled_fit(case.fit, case.x, **case.by_row)
+    summary, evidence = CompiledEStep(scaled.table, "float64", 6)(scaled.posterior.log_joint())
+    assert_same_summary(summary, scaled.summary)
+    assert evidence == pytest.approx(EagerEStep(scaled.table)(scaled.posterior.log_joint())[1])

@@ -1,0 +1,1 @@
+"""What users call: `fit`, and the `Fit` that it returns."""

@@ -1,0 +1,180 @@
+"""A fit in words and tables, for a terminal, a notebook and the report."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vgmm_numpyro.data.table import column_labels, rounding_noise
+from vgmm_numpyro.parts.summary import active
+
+if TYPE_CHECKING:
+    from vgmm_numpyro.api.fit import Fit
+
+_WIDTH = 100
+_PRINTED_GROUPS = 6
+
+Column = list[str]
+"""A heading and its cells."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Account:
+    heading: list[str]
+    components: list[Column]
+    notes: list[str]
+    groups: list[Column]
+    group_notes: list[str]
+
+    def as_text(self) -> str:
+        lines = [*self.heading, f"\n{_text_table(self.components)}\n", *self.notes]
+        if self.groups:
+            lines += [f"\nBy group:\n\n{_text_table(self.groups)}\n", *self.group_notes]
+        return "\n".join(lines).rstrip()
+
+    def as_html(self) -> str:
+        parts = [_paragraph(self.heading), _html_table(self.components), _paragraph(self.notes)]
+        parts += [_html_table(self.groups), _paragraph(self.group_notes)] if self.groups else []
+        # Those classes stop a notebook from reading dollar signs as maths.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def account(fit: Fit, max_columns: int | None) -> Account:
+    shown, components = active(fit.counts), fit.posterior.components
+    means, variances = fit.means[shown], components.variances[shown]
+    names = column_labels(fit.columns if means.shape[1] == fit.n_columns else None, means.shape[1])
+    columns = [
+        *size_columns(fit, shown),
+        *map(data_column, names[:max_columns], means.T, variances.T),
+    ]
+    state = "converged after" if fit.converged else "NOT CONVERGED after"
+    groups = f" in {counted(len(fit.groups), 'group')}" * bool(fit.groups)
+    form = f", with {fit.prior.covariance} covariances" * (fit.prior.family is None)
+    heading = [
+        f"{components.title} mixture of {counted(fit.n_active, 'component')} in "
+        f"{counted(fit.n_clusters, 'cluster')}{form}",
+        f"Fitted to {counted(fit.n_rows, 'row')} of {counted(fit.n_columns, 'column')}{groups}: "
+        f"ELBO {fit.elbo:.6f}, {state} {counted(fit.n_iter, 'iteration')}",
+    ]
+    notes = [
+        f"Each column shows {components.printed}.",
+        nearby_scores(fit.scores, fit.n_components),
+    ]
+    if len(fit.clustering) < len(shown):
+        notes.append("A shared component touches several clusters, and belongs to none.")
+    noise = rounding_noise(fit.prior.resolution)
+    coarse = [
+        j for j in np.flatnonzero(fit.prior.resolution) if (noise[j] > variances[:, j] / 10).any()
+    ]
+    if steps := ", ".join(
+        f"{_printable(names[j])} to {fit.prior.resolution[j]:.3g}" for j in coarse
+    ):
+        notes.append(f"Rounding widens some components: {steps}. See Prior.resolution.")
+    if empty := fit.n_components - fit.n_active:
+        notes.append(f"Not shown: {counted(empty, 'empty component')}.")
+    if hidden := len(names) - len(names[:max_columns]):
+        notes.append(f"Not shown: {counted(hidden, 'more column')}; see describe().")
+    shift = "Shift: how far a group's mean lies from the groups' average, in deviations."
+    by_group = group_columns(fit, shown) if fit.groups else []
+    return Account(
+        heading, columns, list(filter(None, notes)), by_group, [shift] * ("means" in fit.prior.vary)
+    )
+
+
+def size_columns(fit: Fit, shown: np.ndarray) -> list[Column]:
+    owners = _column("cluster", [str(fit.clustering.get(k, "shared")) for k in shown])
+    if fit.prior.classes:
+        names = [fit.prior.classes[k] for k in shown]
+        owners = _column("class", ["" if name is None else str(name) for name in names])
+    return [
+        _column("component", [str(k) for k in shown]),
+        owners,
+        _column("weight", [f"{weight:.4f}" for weight in fit.weights[shown]]),
+        _column("rows", [f"{count:,.1f}" for count in fit.counts[shown]]),
+        *[_column("tail dof", [f"{dof:.3g}" for dof in fit.tail_dof[shown]])]
+        * (fit.prior.tail_dof is not None),
+    ]
+
+
+def group_columns(fit: Fit, shown: np.ndarray) -> list[Column]:
+    """Each of a few groups' weights, or the range of many, and how far the means move."""
+    columns, weights = [_column("component", [str(k) for k in shown])], fit.group_weights[:, shown]
+    headings = [f"weight in {name}" for name in fit.groups]
+    if len(headings) > _PRINTED_GROUPS:
+        headings = ["weight: lowest tenth", "median", "highest tenth"]
+        weights = np.quantile(weights, [0.1, 0.5, 0.9], axis=0)
+    if "weights" in fit.prior.vary:
+        columns += map(_column, headings, ([f"{w:.4f}" for w in row] for row in weights))
+    if fit.posterior.group_means is not None:
+        white = fit.posterior.group_means.offset @ fit.posterior.components.precision_root  # type: ignore[attr-defined]
+        shifts = np.sqrt(white.var(1).sum(-1))
+        columns.append(_column("shift", [f"{shift:.2f}" for shift in shifts[shown]]))
+    return columns
+
+
+def data_column(name: str, means: np.ndarray, variances: np.ndarray) -> Column:
+    widths = np.sqrt(variances)
+    form = number_format(widths.min(), np.abs(means).max())
+    of_width = form if form.endswith("f") else ".3g"
+    return _column(
+        name, [f"{m:{form}} ({sd:{of_width}})" for m, sd in zip(means, widths, strict=True)]
+    )
+
+
+def number_format(width: float, largest: float) -> str:
+    """With enough digits to show three of `width`."""
+    decimals = 2 - math.floor(math.log10(width or 1))
+    return f"z.{max(decimals, 0)}f" if -6 <= decimals <= 8 and largest < 1e16 else ".6g"
+
+
+def pages(columns: Sequence[Column], width: int = _WIDTH) -> list[list[Column]]:
+    """Columns that do not fit in so many characters wrap to a further table, beside the first."""
+    tables = [[columns[0]]]
+    for column in columns[1:]:
+        if len(tables[-1]) > 1 and sum(max(map(len, c)) + 2 for c in [*tables[-1], column]) > width:
+            tables.append([columns[0]])
+        tables[-1].append(column)
+    return tables
+
+
+def nearby_scores(scores: Mapping[int, float], chosen: int) -> str:
+    near = [size for size in scores if 0 < abs(size - chosen) <= 2]
+    gaps = ", ".join(f"{scores[size] - scores[chosen]:+.1f} at K = {size}" for size in near)
+    return f"Scores against K = {chosen}: {gaps}." if near else ""
+
+
+def _column(heading: str, cells: list[str]) -> Column:
+    return [_printable(text) for text in (heading, *cells)]
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _text_table(columns: Sequence[Column]) -> str:
+    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    return "\n\n".join(
+        "\n".join(map("  ".join, zip(*part, strict=True))) for part in pages(aligned)
+    )
+
+
+def _html_table(columns: Sequence[Column]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    heading, *rows = zip(*columns, strict=True)
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
+
+
+def _paragraph(lines: Sequence[str]) -> str:
+    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"

@@ -1,0 +1,271 @@
+"""`Fit`: a fitted mixture, and all that users do with one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.api import display
+from vgmm_numpyro.api.gaussian import Gaussian
+from vgmm_numpyro.api.prediction import Mixture, Predictor
+from vgmm_numpyro.api.rowwise import by_row
+from vgmm_numpyro.data.annotations import annotated, numbered_as
+from vgmm_numpyro.data.arguments import whole_number
+from vgmm_numpyro.data.categories import Categories, is_one_name, name_array
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import UNKNOWN, Names, Table, class_numbers, rounding_noise
+from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.io import saved_fits
+from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+from vgmm_numpyro.parts.components.gaussian.group_means import SharedMeans
+from vgmm_numpyro.parts.compose import compose
+from vgmm_numpyro.parts.family import Family
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.predictive import Predictive
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.weights.dirichlet import Dirichlet
+from vgmm_numpyro.support.archive import PathLike
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.softmax import best, softmax
+from vgmm_numpyro.support.values import map_arrays, read_only
+
+_PRINTED_COLUMNS = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Predictor):
+    """A variational posterior. Arrays are NumPy, read-only and in the data's units.
+
+    Attributes:
+        prior: The complete prior that was used.
+        learned: The names of its fields that were learned from the data.
+        estimated: Which of its other fields, and of "components", were set from the data.
+        posterior: The distributions of the `.weights` and of the `.components`.
+        summary: Each component's count and statistics, which stand in for the rows.
+        elbo: The bound on ln p(x) under `prior`, with every constant.
+        elbo_trace: The bound after each iteration, or each round of stochastic steps.
+        converged: Whether the bound had stopped rising, to within `tol` per row.
+        n_iter: The number of iterations or steps.
+        scores: The best score seen at each K that was tried on all the rows.
+        n_rows: The number of rows fitted.
+        columns: Their names, if they came in a frame.
+        missed: If there were gaps, how many of each component's rows lack each column: (K, G, D)
+            by group, or (K, 1, D).
+        tol, dtype: As `vg.fit` had them.
+    """
+
+    prior: Prior
+    learned: frozenset[str]
+    estimated: frozenset[str]
+    posterior: Model
+    summary: Summary
+    elbo: float
+    elbo_trace: np.ndarray
+    converged: bool
+    n_iter: int
+    scores: Mapping[int, float]
+    n_rows: int
+    columns: Names | None
+    missed: np.ndarray | None
+    tol: float
+    dtype: str
+
+    def __post_init__(self) -> None:
+        for name in ("prior", "posterior", "summary", "elbo_trace", "missed"):
+            object.__setattr__(self, name, map_arrays(read_only, getattr(self, name)))
+
+    # The components
+
+    @property
+    def counts(self) -> np.ndarray:
+        """N_k, the rows that each component holds, (K,)."""
+        return self.summary.count
+
+    @property
+    def n_components(self) -> int:
+        """K, empty components included."""
+        return len(self.counts)
+
+    @property
+    def n_active(self) -> int:
+        """The number of components that hold at least half a row."""
+        return len(active(self.counts))
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.prior.resolution)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """E[pi], (K,). Weights that vary by group are averaged over the rows."""
+        weights = self.posterior.weights.mean
+        if self.posterior.weights.by_group:
+            weights = np.average(weights, axis=0, weights=self.summary.group_count.sum(0))
+        return read_only(weights)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """m_k, (K, D). For your own family, the posterior means of its parameter."""
+        return read_only(self.posterior.components.mean)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """The inverse of E[Lambda_k], (K, D, D). With groups, it is the covariance within one."""
+        return read_only(dense(self._gaussians.covariance))
+
+    @property
+    def tail_dof(self) -> np.ndarray:
+        """Each component's Student-t degrees of freedom, (K,). A Gaussian's are infinite."""
+        return read_only(np.full(self.n_components, self.prior.given().get("tail_dof", np.inf)))
+
+    def component(self, k: int) -> Gaussian:
+        """The Gaussian with component k's entries of `means` and `covariances`."""
+        if whole_number("k", k, 0) >= self.n_components:
+            raise InputError(f"k must be below the {self.n_components} components, not {k}")
+        return Gaussian(self.means[k], dense(self._gaussians.covariance[k]), self.columns)
+
+    @property
+    def _gaussians(self) -> GaussianComponents:
+        if not isinstance(components := self.posterior.components, GaussianComponents):
+            raise InputError(f"this needs covariances, which {components.title} components lack")
+        return components
+
+    # Groups and labels
+
+    @property
+    def groups(self) -> Names:
+        """The groups' names, sorted."""
+        return self.prior.groups
+
+    @property
+    def group_weights(self) -> np.ndarray:
+        """Each group's E[pi], (G, K)."""
+        return np.broadcast_to(self.posterior.weights.mean, (len(self.groups), self.n_components))
+
+    @property
+    def group_means(self) -> np.ndarray:
+        """Each group's means, (G, K, D)."""
+        own = self.posterior.group_means
+        means = self.means if own is None else self.means + own.offset.swapaxes(0, 1)
+        return np.broadcast_to(means, (len(self.groups), *self.means.shape))
+
+    def group(self, name: Hashable) -> Mixture:
+        """One group's own mixture, with its `weights` and `means`. None gives a new group's."""
+        if not self.groups:
+            raise InputError("the fit was made without groups")
+        code = Categories.of("group", [name], 1).among(self.groups, "group", strict=True)[0]
+        return Mixture(self.predictive.of_group(code), self.columns, self.n_columns)
+
+    @property
+    def ungrouped(self) -> Model:
+        """The posterior without its groups."""
+        weights, components = self.posterior.weights, self.posterior.components
+        if weights.by_group:
+            weights = Dirichlet(self.counts + self.prior.group_base)
+        if self.posterior.group_means:
+            components = replace(self._gaussians, group_means=SharedMeans())
+        return Model(weights, components)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each component's class, (K,), if there were labels. A free component's is None."""
+        return read_only(name_array(self.prior.classes))
+
+    # Clusters
+
+    @cached_property
+    def clustering(self) -> dict[int, int]:
+        """The cluster of each component that belongs to one. With labels, each class is one."""
+        if not self.prior.classes:
+            members, clusters = self.posterior.components.clusters(self.weights, self.summary)
+        else:
+            owner = class_numbers(self.prior.classes)
+            members = np.union1d(active(self.counts), np.flatnonzero(owner != UNKNOWN))
+            firsts = np.where(owner == UNKNOWN, np.arange(len(owner)), owner)
+            clusters = np.unique(firsts[members], return_inverse=True)[1]
+        return dict(zip(members.tolist(), clusters.tolist(), strict=True))
+
+    @property
+    def n_clusters(self) -> int:
+        return max(self.clustering.values()) + 1
+
+    @property
+    def cluster_names(self) -> list[Any]:
+        """Each cluster's class, or else "cluster 0" and so on."""
+        classes = dict(enumerate(self.prior.classes))
+        names = {c: classes.get(k) for k, c in self.clustering.items()}
+        return [
+            f"cluster {c}" if names.get(c) is None else names[c] for c in range(self.n_clusters)
+        ]
+
+    def clusters(self, x: Any, *, groups: Any = None) -> np.ndarray:
+        """Like `predict`, but components with no dip in density between them count as one, (N,)."""
+        return self._by_row(x, groups, lambda logits: best(self._cluster_shares(logits)))
+
+    def cluster_proba(self, x: Any, *, groups: Any = None) -> np.ndarray:
+        """Each cluster's probability, (N, `n_clusters`)."""
+        return self._by_row(x, groups, lambda logits: self._cluster_shares(logits).T)
+
+    def _cluster_shares(self, logits: Array) -> Array:
+        members = np.equal.outer(range(self.n_clusters), list(self.clustering.values()))
+        return members @ softmax(logits[list(self.clustering)])
+
+    # Rows
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        return Predictive.of(compose(self.prior), self.posterior, self.missed)
+
+    def matching_table(self, x: Any) -> Table:
+        """Check `x`, and put its columns in the fit's order."""
+        table = as_table(x, self.columns, self.n_columns)
+        return replace(table, names=table.names or self.columns)
+
+    def responsibilities(self, x: Any, *, groups: Any = None, labels: Any = None) -> np.ndarray:
+        """The variational r_nk, (N, K). Only the groups that were fitted have them."""
+        table, joint = self.matching_table(x), self.posterior.log_joint()
+        if groups is not None and is_one_name(groups, self.groups):
+            groups = [groups] * table.n_rows
+        table, _ = annotated(table, None, groups, labels)
+        table = numbered_as(table, self.groups, self.prior.classes, needs_labels=False)
+        table = replace(table, noise=rounding_noise(self.prior.resolution))
+        return by_row(self.predictive, table, lambda *found: softmax(found[-1]).T, joint=joint)
+
+    def update(
+        self,
+        x: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        labels: Any = None,
+        distributed: bool = False,
+    ) -> Fit:
+        """A new fit that has also seen these rows. The earlier ones count through their summary."""
+        from vgmm_numpyro.api.streaming import updated  # It makes a Fit, so it imports this file.
+
+        return updated(self, x, (sample_weight, groups, labels), distributed)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `vg.load` reads. A file already there stays until this is whole."""
+        saved_fits.write(vars(self), path)
+
+    def describe(self, max_columns: int | None = None) -> str:
+        """The printed form, with all the columns unless `max_columns` limits them."""
+        return display.account(self, max_columns).as_text()
+
+    def __repr__(self) -> str:
+        return self.describe(_PRINTED_COLUMNS)
+
+    def _repr_html_(self) -> str:
+        return display.account(self, _PRINTED_COLUMNS).as_html()
+
+
+def load(path: PathLike, *, family: Family | None = None) -> Fit:
+    """Read what `Fit.save` wrote. It runs no code from the file, so pass any `family` again."""
+    return Fit(**saved_fits.read(path, family))

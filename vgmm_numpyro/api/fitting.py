@@ -1,0 +1,189 @@
+"""`vg.fit`: from a user's arguments to a `Fit`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from vgmm_numpyro.api import options
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.options import Settings
+from vgmm_numpyro.api.solver import solve
+from vgmm_numpyro.data import arguments
+from vgmm_numpyro.data.annotations import annotated, numbered_as, shared_among
+from vgmm_numpyro.data.processes import Processes, is_spread
+from vgmm_numpyro.data.reading import as_table
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import ConvergenceWarning, InputError, InputTypeError
+from vgmm_numpyro.inference.optimise.checkpoint import Checkpoint, digest
+from vgmm_numpyro.inference.optimise.driver import Monitor, progress_bar
+from vgmm_numpyro.parts.compose import left_out
+from vgmm_numpyro.parts.family import Family
+from vgmm_numpyro.parts.prior import BY_COMPONENT, Prior
+from vgmm_numpyro.support.archive import PathLike
+from vgmm_numpyro.support.values import flattened
+
+
+def fit(
+    x: Any,
+    components: int | Mapping[Any, int] | None = None,
+    *,
+    prior: Prior | None = None,
+    covariance: str | None = None,
+    tails: str | None = None,
+    family: Family | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    vary: Any = None,
+    labels: Any = None,
+    init: Any = None,
+    method: str = "cavi",
+    batch_size: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    seed: int = 0,
+    dtype: str = "float64",
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    distributed: bool = False,
+) -> Fit:
+    """Fit a Bayesian Gaussian mixture by raising its ELBO (PRML 10.2).
+
+    Args:
+        x: An (N, D) or (N,) array, a data frame, a memory map, the path of a Parquet
+            file, or a sharded `jax.Array`. NaN is a missing value.
+        components: The number of components, K. Some may stay empty. By default K is found.
+            With `labels`, it is one for each class, and may be given as {class: count}.
+        prior: Fields left out are set or learned from the data.
+        covariance: "full", "tied", "diagonal", "spherical", "tied_spherical", or "auto" to
+            choose. By default it is the prior's, which is "full" for a new one.
+        tails: "gaussian", "student" for Student-t components, or "auto" to choose. By default
+            they are the prior's, which are "gaussian" for a new one.
+        family: Your own conjugate components, in place of Gaussians.
+        sample_weight: (N,) counts. A row of weight 3 is three copies of that row.
+        groups: (N,) group names. The groups share the components, and are partly pooled.
+        vary: What differs by group: "weights", "means", or by default both.
+        labels: (N,) class names, with None or NaN where the class is unknown.
+        init: (N, K) responsibilities or a `Fit` to start from, with no search or reordering.
+        method: "cavi" for the closed form, "svi" for NumPyro's SVI on the guide, or "natural" for
+            natural-gradient steps. The last two take K and the prior from the closed form.
+        batch_size: The rows in each step of "svi" or "natural". By default, all of them.
+        tol: Stop when the score gains less than this per row. 0 runs `max_iter` iterations.
+        max_iter: The most iterations or steps to run.
+        seed: Seeds the starts. The same call gives the same result.
+        dtype: "float64" or "float32", for the pass over the rows.
+        progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
+        checkpoint: A path to keep the fit's progress in. The same call resumes from it.
+        distributed: Whether `x` is this process's share of the rows, under `jax.distributed`.
+    """
+    processes = Processes(distributed or is_spread(x))
+    with processes.failing_together():  # Before the rows, which may take long to read.
+        settings = Settings(None, None, seed, method, batch_size, tol, max_iter, dtype)
+        settings = settings.checked(processes.distributed)
+        components = options.checked_components(components)
+        priors = options.rival_priors(
+            prior, vary, groups is not None, covariance=covariance, tails=tails, family=family
+        )
+        if not isinstance(checkpoint, str | os.PathLike | None):
+            raise InputTypeError(f"checkpoint must be a path, not {checkpoint!r}")
+
+    table_of = init.matching_table if isinstance(init, Fit) else as_table
+    table, kept = read_rows(table_of, x, (sample_weight, groups, labels), processes)
+    if table.count < 1.5 < table.n_rows / 2:
+        message = "sample_weight counts rows, and these add up to about one; divide by their mean"
+        warnings.warn(message, stacklevel=2)
+    with processes.failing_together():
+        init_size = init.n_components if isinstance(init, Fit) else None
+        if init is not None and not isinstance(init, Fit):
+            n_given = len(table.values if isinstance(kept, slice) else kept)
+            init = arguments.checked_responsibilities(init, n_given)[kept]
+            init_size = init.shape[1]
+        classes, size = options.classes_and_size(table.classes, components, init_size, priors[0])
+        table = numbered_as(table, table.groups, classes)
+        priors = options.suited_to(table, priors, size)
+    batch_size = arguments.checked_batch_size(batch_size, table.n_rows)
+    settings = replace(settings, size=size, init=init, batch_size=batch_size)
+
+    kept_progress = _checkpoint(checkpoint, table, priors, settings)
+    with progress_bar(progress) as tick:
+        settings = replace(settings, monitor=Monitor(tick, kept_progress))
+        result = (_best if method == "cavi" else _stochastic)(table, priors, settings)
+    if tol != 0 and not result.converged:
+        message = (
+            f"the fit did not converge in max_iter={result.n_iter} iterations; "
+            "raise max_iter, or pass this fit as init to go on from it"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def read_rows(
+    table_of: Callable[[Any], Table], x: Any, by_row: tuple[Any, Any, Any], processes: Processes
+) -> tuple[Table, Any]:
+    """The rows that have some weight, and their index. `by_row` is as `annotated` takes it."""
+    with processes.failing_together():
+        arguments.require_column("groups", by_row[1])
+        arguments.require_column("labels", by_row[2])
+        table, kept = annotated(table_of(x), *by_row)
+    return shared_among(processes, table), kept
+
+
+def _checkpoint(
+    path: PathLike | None, table: Table, priors: list[Prior], settings: Settings
+) -> Checkpoint:
+    """Open it, once sure that the call is the same in every process, and the same as before."""
+    if path is None and not table.processes.distributed:
+        return Checkpoint()
+    prior, init = priors[-1], settings.init
+    texts = {name: getattr(settings, name) for name in ("seed", "method", "batch_size", "dtype")}
+    texts |= dict(zip(("tol", "max_iter"), settings.stopping, strict=True))
+    texts |= {name: [getattr(each, name) for each in priors] for name in ("covariance", "tails")}
+    texts |= {"components": settings.size, "family": type(prior.family).__name__}
+    texts |= {"vary": prior.vary, "groups": prior.groups, "labels": prior.classes}
+    texts["prior"] = prior.process, list(prior.given()), digest(flattened(prior, "").values())
+    start = {"prior": init.prior, "posterior": init.posterior} if isinstance(init, Fit) else init
+    texts["init"] = init is not None and table.processes.gather_json(
+        digest(flattened(start, "").values())
+    )
+    digests = {
+        name: hashlib.sha256(repr(text).encode()).hexdigest() for name, text in texts.items()
+    }
+    calls = table.processes.gather_json(digests | {"checkpoint": path is None})
+    if differing := [name for name in calls[0] if any(c[name] != calls[0][name] for c in calls)]:
+        raise InputError(f"every process must pass the same {' and '.join(differing)}")
+    return Checkpoint() if path is None else Checkpoint.at(path, table, digests)
+
+
+def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+    return max((solve(table, prior, settings) for prior in priors), key=lambda each: each.merit).fit
+
+
+def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+    """Whatever of K and the prior is not given comes from the default fit."""
+    if settings.size and len(priors) == 1 and not left_out(priors[0], "learned"):
+        return _best(table, priors, settings)
+    usual = Settings(settings.size, seed=settings.seed, dtype=settings.dtype)
+    default = _best(table, priors, replace(usual, monitor=settings.monitor.of("default")))
+    settings, prior = replace(settings, size=default.n_components), default.prior
+    if settings.init is not None and (own := default.learned & set(BY_COMPONENT)):
+        # What was learned of each component is in the default's order, and the start has its own.
+        ordered = replace(usual, size=settings.size, init=settings.init)
+        prior = _best(table, [prior.changed(dict.fromkeys(own))], ordered).prior
+    result = _best(table, [prior], settings)
+    if result.converged:
+        warn_if_local(result, default)
+    return replace(result, learned=default.learned, estimated=default.estimated)
+
+
+def warn_if_local(result: Fit, default: Fit) -> None:
+    """Say so if `result` ended well short of a default fit under the same prior."""
+    if (gap := default.elbo - result.elbo) > 1 + 1e-3 * result.counts.sum():
+        message = (
+            f"this start led to a local optimum, {gap:.1f} nats below the default fit's; "
+            "try another seed, or pass init"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

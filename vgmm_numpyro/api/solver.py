@@ -1,0 +1,173 @@
+"""One fit of one model: scale the rows, find a start, ascend, and scale back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.options import Settings, max_size
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.inference.estep.backend import e_step_for, is_small
+from vgmm_numpyro.inference.estep.summarised import Stream, once_if_labelled
+from vgmm_numpyro.inference.optimise.ascent import ascend
+from vgmm_numpyro.inference.optimise.driver import Run, run
+from vgmm_numpyro.inference.optimise.problem import Problem
+from vgmm_numpyro.inference.optimise.stochastic import StochasticAscent, natural_gradients
+from vgmm_numpyro.inference.search import strategy
+from vgmm_numpyro.inference.search.climb import Explorer
+from vgmm_numpyro.inference.search.starts import rough_start
+from vgmm_numpyro.parts import compose
+from vgmm_numpyro.parts.interfaces import Learning
+from vgmm_numpyro.parts.model import LogJoint
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import Summary
+
+_FEWEST_ITERATIONS_FOR_MOVES = 20
+
+
+class Solution(NamedTuple):
+    fit: Fit
+    merit: float
+    """A score that is comparable across kinds of model."""
+    seconds: np.ndarray
+    """At each point of `fit.elbo_trace`."""
+
+
+def solve(table: Table, given: Prior, settings: Settings) -> Solution:
+    """Any method but "cavi" needs a complete prior."""
+    past, init, size = settings.past, settings.init, settings.size
+    units = past.units if past else compose.kinds(given)[1].units(given, table, settings.dtype)
+    count = table.count + (past.summary.count.sum() if past else 0)
+    learning = Learning(compose.left_out(given, "learned"), count, given)
+    prior = compose.completed(given, table, units)
+    if isinstance(init, Fit) and init.prior.covariance == given.covariance:
+        prior = prior.changed({n: a for n, a in init.prior.given().items() if n in learning.fields})
+    table, scaled = table.in_units(units, prior.resolution), compose.in_units(prior, units)
+    initial = cache(partial(compose.initial_model, scaled, learning))
+    settings = replace(settings, monitor=settings.monitor.of(f"{given.covariance} {given.tails}"))
+
+    components = initial(size or 1).components
+    with e_step_for(table, components, size or 1, settings.dtype) as rows:
+        e_step = Stream(rows, past) if past else once_if_labelled(rows, components)
+        relabel = init is None and not given.classes
+        problem = Problem(e_step, initial, learning, relabel, size or 1, max_size(table, given))
+        problem = problem if size else strategy.charged_for_repeats(problem)
+        try:
+            result, scores = _optimised(problem, scaled, settings)
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                "a covariance became singular; if x has ties or collinear columns, leave out "
+                "prior.resolution or make it larger"
+            ) from error
+        state = result.last.state
+        missed = e_step.missed(state.posterior.log_joint()) if given.missing else None
+
+    offset = table.gather_log_jacobian() + (past.offset if past else 0)
+    found = {
+        n: a
+        for p in state.prior.rescaled(units.outward).parts
+        for n, a in p.to_prior(learning).items()
+    }
+    scores |= {state.size: float(state.score)}
+    fit = Fit(
+        prior=prior.sized(state.size).changed({name: found[name] for name in learning.fields}),
+        learned=learning.fields,
+        estimated=compose.left_out(given, "estimated") | (set() if size else {"components"}),
+        posterior=state.posterior.rescaled(units.outward),
+        summary=state.basis.rescaled(units.outward),
+        elbo=float(state.elbo + offset),
+        elbo_trace=result.trace[:, 2] + offset,
+        converged=result.converged,
+        n_iter=int(result.last.steps),
+        scores={int(k): float(score + offset) for k, score in sorted(scores.items())},
+        n_rows=table.n_rows,
+        columns=table.names,
+        missed=missed,
+        tol=settings.stopping.tol,
+        dtype=settings.dtype,
+    )
+    cost = sum(part.cost_of_learning(state.summary, learning) for part in state.prior.parts)
+    return Solution(fit, fit.scores[state.size] - cost, result.trace[:, 1])
+
+
+def _optimised(
+    problem: Problem, prior: Prior, settings: Settings
+) -> tuple[Run[Any], dict[int, float]]:
+    """The last ascent, and the best score that the search saw at each K."""
+
+    def started() -> dict[str, Any]:
+        rng = np.random.default_rng(settings.seed)
+        explorer = Explorer(problem, settings.size, rng, strategy.RACE_STEPS, settings.monitor)
+        model, summary = _start(explorer, settings)
+        return {"prior": model, "summary": summary, "scores": list(explorer.scores.items())}
+
+    def blank() -> dict[str, Any]:
+        state = problem.blank_state()
+        return {"prior": state.prior, "summary": state.summary, "scores": []}
+
+    start = settings.monitor.of("start").remembered(started, blank)
+    if settings.method == "svi" or settings.batch_size:
+        return _stochastic(problem, prior, start["summary"], settings), dict(start["scores"])
+    # A natural-gradient step of size 1 on all the rows is a coordinate-ascent update.
+    limits = settings.stopping, settings.monitor, settings.size is None
+    return ascend(problem, start["prior"], start["summary"], *limits), dict(start["scores"])
+
+
+def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
+    problem, init, size = explorer.problem, settings.init, settings.size
+    table, prior = problem.table, problem.initial(size or 1)
+    if settings.past:
+        return strategy.search_onward(explorer, settings.past)
+    if isinstance(init, Fit):
+        other = (init.posterior if init.groups == table.groups else init.ungrouped).rescaled(
+            table.units.inward
+        )
+        density = prior.components.density_like(other.components)
+        return prior, problem.e_step(
+            LogJoint(other.weights.with_group_axis(other.weights.expected_log), density)
+        )[0]
+    if init is not None:
+        summary = Summary.of_all(table.processes.gather(prior.summarise(table, init)))
+        return problem.prepared(prior, summary), summary
+    if size is None:
+        return strategy.search(explorer, moving=True)
+    if settings.method == "cavi":
+        # A small max_iter, or tol=0 on large data, sets the amount of work. Moves would add to it.
+        tol, max_iter = settings.stopping
+        moving = max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and (tol > 0 or is_small(table, size))
+        return strategy.search(
+            replace(explorer, race_steps=int(min(max_iter, explorer.race_steps))), moving
+        )
+    if table.classes:
+        return strategy.search(replace(explorer, race_steps=1), moving=False)
+    return prior, rough_start(problem, size, settings.seed, settings.monitor)
+
+
+def _stochastic(problem: Problem, prior: Prior, start: Summary, settings: Settings) -> Run[Any]:
+    table, init, model = problem.table, settings.init, problem.initial(len(start.count))
+    if settings.method == "natural" and settings.batch_size:
+        optimiser = natural_gradients(table, model, start, settings.batch_size, settings.seed)
+    else:
+        from vgmm_numpyro.ppl.svi import svi_optimiser  # NumPyro is slow to import.
+
+        posterior = model.updated(start)
+        if isinstance(init, Fit) and init.prior.form == prior.form:
+            posterior = init.posterior.rescaled(table.units.inward)
+        optimiser = svi_optimiser(
+            table, prior.sized(len(start.count)), posterior, settings.batch_size, settings.seed
+        )
+    algorithm = StochasticAscent(problem, model, optimiser, settings.stopping)
+    result = run(algorithm, settings.stopping, settings.monitor.of("stochastic"))
+    result.trace[:, 1] -= result.trace[0, 1]  # Starting is mostly compiling.
+    if problem.relabel and model.exchangeable:
+        state = result.last.state
+        heaviest_first = problem.assessed(
+            model, state.posterior.relabelled(np.argsort(-state.summary.count))
+        )
+        return result._replace(last=replace(result.last, state=heaviest_first))
+    return result

@@ -1,0 +1,1 @@
+"""The Gaussian family's distributions, one to a file."""

@@ -1,0 +1,155 @@
+"""The Gauss-Wishart distribution over each component's mean and precision."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import field, replace
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+
+from vgmm_numpyro.distributions.covariance import Form
+from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.support import linalg
+from vgmm_numpyro.support.arrays import Array, Float, namespace, special
+from vgmm_numpyro.support.diagonal import Diagonal
+from vgmm_numpyro.support.values import STATIC, value
+
+
+@value
+class GaussWishart:
+    """Lambda ~ Wishart(scale, dof) and mu ~ N(mean, (mean_precision * Lambda)^-1).
+
+    A prior has K = 1, and broadcasts over the components.
+    """
+
+    mean: Float[Array, "*batch K D"]
+    mean_precision: Float[Array, "*batch K"]
+    dof: Float[Array, "*batch K"]
+    scale: Float[Array, "*batch K D D"]
+    form: Form = field(metadata=STATIC)
+
+    @cached_property
+    def columns(self) -> int:
+        return int(self.mean.shape[-1])
+
+    @property
+    def spare_dof(self) -> Float[Array, "*batch K"]:
+        """nu - D + 1 for a Wishart of size D. It is positive, and is the predictive's."""
+        return self.dof - self.form.block_size(self.columns) + 1
+
+    @cached_property
+    def scale_root(self) -> Float[Array, "*batch K D D"]:
+        return linalg.cholesky(self.scale)
+
+    @cached_property
+    def inverse_scale_root(self) -> Float[Array, "*batch K D D"]:
+        return linalg.lower_inverse(self.scale_root)
+
+    @cached_property
+    def inverse_scale(self) -> Float[Array, "*batch K D D"]:
+        return self.inverse_scale_root.mT @ self.inverse_scale_root
+
+    @cached_property
+    def precision_root(self) -> Float[Array, "*batch K D D"]:
+        """The Cholesky factor of E[Lambda]."""
+        return self.scale_root * self.dof[..., None, None] ** 0.5
+
+    @property
+    def covariance(self) -> Float[Array, "*batch K D D"]:
+        """The inverse of E[Lambda]."""
+        return self.inverse_scale / self.dof[..., None, None]
+
+    @cached_property
+    def log_det_scale(self) -> Float[Array, "*batch K"]:
+        return linalg.log_det(self.scale_root)
+
+    @cached_property
+    def expected_log_det(self) -> Float[Array, "*batch K"]:
+        """E[ln |Lambda|], PRML 10.65."""
+        digammas = special(self.dof).digamma(self._half_dofs(self.dof))
+        return digammas.sum(-1) + self.log_det_scale + self.columns * math.log(2)
+
+    def expected_squares(self, point: Float[Array, "*batch K D"]) -> Float[Array, "*batch K"]:
+        """E[(mu - point)^T Lambda (mu - point)], PRML 10.64."""
+        white = (self.mean - point)[..., None, :] @ self.precision_root
+        return self.columns / self.mean_precision + (white * white).sum((-2, -1))
+
+    def increments(self, count: Array, rows: Moments) -> tuple[Array, Array]:
+        """What `count` rows add to each distinct nu and W^-1, PRML 10.62 and 10.63."""
+        pull = self.mean_precision * rows.weight / (self.mean_precision + rows.weight)
+        between = self.form.outer(rows.mean - self.mean) * pull[..., None, None]
+        return self.form.pooled(count, rows.scatter + between)
+
+    def conditioned(self, count: Array, rows: Moments) -> Self:
+        """The posterior after `count` rows, PRML 10.60 to 10.63."""
+        mean_precision, form = self.mean_precision + rows.weight, self.form
+        mean = self.mean + (rows.weight / mean_precision)[..., None] * (rows.mean - self.mean)
+        added_dof, added_scatter = self.increments(count, rows)
+        root = linalg.root_of_inverse(self.inverse_scale + added_scatter)
+        dof, scale = self.dof + added_dof, root @ root.mT
+        if form.tied:
+            dof = dof + 0 * count
+            root, scale = (form.matrices(form.free_entries(m), mean.shape) for m in (root, scale))
+        posterior = replace(self, mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
+        vars(posterior)["scale_root"] = root  # Where `cached_property` keeps it.
+        return posterior
+
+    def log_marginal(self, count: Array, rows: Moments) -> Float[Array, "*batch"]:
+        """ln p(rows | assignments), less N D ln(2 pi) / 2."""
+        gauss = -self.columns / 2 * np.log1p(rows.weight / self.mean_precision).sum(-1)
+        return gauss + self.wishart_evidence(*self.increments(count, rows), self.dof, np.ones(()))
+
+    def wishart_evidence(
+        self, added_dof: Array, added_scatter: Array, dof: Array, stretch: Array
+    ) -> Float[Array, "*batch"]:
+        """The Wisharts' part of `log_marginal`, were nu `dof` and W^-1 `stretch` times as large."""
+        root = linalg.safe_cholesky(self.inverse_scale * stretch[..., None, None] + added_scatter)
+        before = self._log_normaliser(dof, self.log_det_scale - self.columns * np.log(stretch))
+        change = self._log_normaliser(dof + added_dof, -linalg.log_det(root)) - before
+        return change.sum(-1) / self.form.copies(self.columns)
+
+    def kl(self, other: Self) -> Float[Array, "*batch"]:
+        """KL(self | other), summed over the components."""
+        xp = namespace(self.mean_precision, other.mean_precision)
+        gauss = other.mean_precision * self.expected_squares(other.mean)
+        gauss += self.columns * (xp.log(self.mean_precision / other.mean_precision) - 1)
+
+        relative = other.inverse_scale_root @ self.scale_root
+        wishart = (
+            2 * (other._own_log_normaliser - self._own_log_normaliser)
+            + (self.dof - other.dof) * self.expected_log_det
+            + self.dof * (linalg.row_squares(relative).sum(-1) - self.columns)
+        )
+        copies = self.form.copies(self.columns) * (self.dof.shape[-1] if self.form.tied else 1)
+        return (gauss + wishart / copies).sum(-1) / 2
+
+    def sample(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One mean and Cholesky factor of the precision from each of the batch (Bartlett)."""
+        form = self.form
+        factor = Diagonal(np.sqrt(np.maximum(rng.chisquare(2 * self._half_dofs(self.dof)), 1e-100)))
+        if form.correlated:
+            factor += np.tril(rng.standard_normal(factor.shape), -1)
+        root = self.scale_root @ form.matrices(form.free_entries(factor), self.mean.shape)
+        white = rng.standard_normal(self.mean.shape) / np.sqrt(self.mean_precision)[..., None]
+        return self.mean + (white[..., None, :] @ linalg.lower_inverse(root))[..., 0, :], root
+
+    @cached_property
+    def _own_log_normaliser(self) -> Float[Array, "*batch K"]:
+        return self._log_normaliser(self.dof, self.log_det_scale)
+
+    def _log_normaliser(self, dof: Array, log_det_scale: Array) -> Array:
+        """-ln B(W, nu) of PRML B.79, less the power of pi, which always cancels."""
+        log_gamma = special(dof).gammaln(self._half_dofs(dof)).sum(-1)
+        return log_gamma + dof / 2 * (log_det_scale + self.columns * math.log(2))
+
+    def _half_dofs(self, dof: Float[Array, "..."]) -> Float[Array, "... D"]:
+        """The arguments of the multivariate gamma function, for all the blocks."""
+        return (dof[..., None] - _places_in_blocks(self.form, self.mean.shape[-1])) / 2
+
+
+@cache
+def _places_in_blocks(form: Form, columns: int) -> np.ndarray:
+    # JAX reuses a constant's buffer in and out of its 64-bit mode, so a kept one must suit both.
+    return np.arange(columns, dtype=np.float32) % form.block_size(columns)

@@ -1,1 +1,0 @@
-"""Probability distributions, one to a file."""

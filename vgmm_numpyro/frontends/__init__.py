@@ -1,0 +1,1 @@
+"""The `vgmm` command, and the HTML report."""

@@ -1,0 +1,166 @@
+"""`vgmm fit`, `vgmm predict` and `vgmm compare`. Each returns an exit status."""
+
+import dataclasses
+import json
+import sys
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import vgmm_numpyro as vg
+from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.frontends.cli.checks import (
+    require_among,
+    require_safe_outputs,
+    require_valid_model,
+)
+from vgmm_numpyro.frontends.cli.inputs import reading, rows_to_fit, table_of, tell
+from vgmm_numpyro.frontends.cli.matching import model_columns, model_groups
+from vgmm_numpyro.io.tables.cells import as_text
+from vgmm_numpyro.io.tables.columns import categories
+from vgmm_numpyro.io.tables.rows import data_in
+from vgmm_numpyro.io.tables.sheet import Sheet, distinct
+from vgmm_numpyro.io.tables.writing import write_csv, write_parquet
+from vgmm_numpyro.support.archive import replacing
+
+CHECK_FAILED = 1
+
+
+def fit(options: Namespace) -> int:
+    require_valid_model(options)
+    require_safe_outputs(options, "save", "plot", "report", "checkpoint")
+    table, by_row = rows_to_fit(options)
+    settings = _settings(options, "max_iter", "progress", "checkpoint")
+    with warnings.catch_warnings():  # It is said below, in the command's terms.
+        warnings.simplefilter("ignore", vg.ConvergenceWarning)
+        result = vg.fit(table, **settings, **by_row)
+    if not result.converged:
+        tell(f"the fit did not converge in {result.n_iter} iterations; raise --max-iter")
+    if options.save:
+        result.save(options.save)
+    if options.plot:
+        figure = vg.plots.overview(
+            result, table, groups=by_row.get("groups"), sample_weight=by_row.get("sample_weight")
+        )
+        _save_picture(figure, options.plot)
+    check = None
+    if options.check or options.report:
+        tell("cross-checking against NumPyro")
+        check = vg.cross_check(result, table, **by_row)
+    if options.report:
+        title = "Standard input" if options.file == "-" else Path(options.file).name
+        vg.write_report(result, table, options.report, title=title, check=check, **by_row)
+    shown = check if options.check else None
+    if options.json:
+        print(json.dumps(_as_json(result, shown)))
+    else:
+        print(result.describe() + ("" if shown is None else f"\n\n{shown}"))
+    if check is None or check.passed:
+        return 0
+    tell("the cross-check failed")
+    return CHECK_FAILED
+
+
+def predict(options: Namespace) -> int:
+    require_safe_outputs(options, "output")
+    model = vg.load(options.model)
+    with reading(options) as (sheet, notes):
+        rows, numbers = _data_for(model, sheet, options, notes)
+        table, groups = table_of(numbers, notes), None
+        if options.groups is not None:
+            names = categories(sheet, sheet.find(options.groups), rows, notes, False)
+            groups = _groups_for(model, list(map(str, names)), notes)
+        elif model.groups:
+            notes.append("without --groups, each row counts as from a new group")
+    chances = model.cluster_proba(table, groups=groups)
+    clusters = chances.argmax(1)
+    added: dict[str, Any] = {"cluster": clusters}
+    if model.prior.classes:
+        classes = list(map(as_text, model.cluster_names))
+        added["class"] = [classes[cluster] for cluster in clusters]
+    added["probability"] = chances.max(1)
+    has_values = ~np.isnan(table.values).all(1)
+    added["log_density"] = np.where(has_values, model.log_prob(table, groups=groups), np.nan)
+    if taken := [name for name in added if name in sheet.columns]:
+        tell(f"the file already has {', '.join(map(repr, taken))}, so the new names are numbered")
+    parquet = options.output is not None and options.output.suffix.lower() != ".csv"
+    own: list[Any] = [
+        column if parquet and column.arrow is not None else numbers.get(name, column)
+        for name, column in sheet.columns.items()
+    ]
+    columns = dict(zip(distinct([*sheet.columns, *added]), [*own, *added.values()], strict=True))
+    if options.output is None:
+        write_csv(sys.stdout.buffer, columns, rows)
+    else:
+        with replacing(options.output) as output:
+            (write_parquet if parquet else write_csv)(output, columns, rows)
+    return 0
+
+
+def compare(options: Namespace) -> int:
+    from vgmm_numpyro.diagnostics.comparison import ALL_METHODS  # It is slow to import.
+
+    require_valid_model(options)
+    if options.methods is not None:
+        require_among("--methods", options.methods, list(ALL_METHODS))
+    require_safe_outputs(options, "plot")
+    table, by_row = rows_to_fit(options)
+    methods = {} if options.methods is None else {"methods": options.methods}
+    tell("comparing; each method first compiles for a few seconds")
+    comparison = vg.compare(table, **methods, **_settings(options), **by_row)
+    if options.plot:
+        _save_picture(comparison.plot(vg.plots.blank_figure().subplots()).figure, options.plot)
+    print(
+        comparison.table.to_json(orient="index", double_precision=15)
+        if options.json
+        else comparison
+    )
+    return 0
+
+
+def _settings(options: Namespace, *more: str) -> dict[str, Any]:
+    return {
+        n: getattr(options, n) for n in ("components", "covariance", "tails", "vary", "seed", *more)
+    }
+
+
+def _save_picture(figure: Any, path: Path) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
+
+
+def _data_for(
+    model: vg.Fit, sheet: Sheet, options: Namespace, notes: list[str]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The model's columns by name, or by position if either side has no names."""
+    by_name = model_columns(model, options.columns) if sheet.has_header else None
+    rows, numbers = data_in(sheet, by_name or options.columns, options, notes)
+    if len(numbers) != (needed := model.n_columns):
+        raise InputError(f"the model has {needed} columns, not {list(numbers)}; pass --columns")
+    if not by_name:
+        notes.append(f"took {list(numbers)} as the model's {list(model.columns or ['columns'])}")
+    return rows, numbers
+
+
+def _groups_for(model: vg.Fit, names: list[str], notes: list[str]) -> list[Any]:
+    fitted = model_groups(set(names), model.groups)
+    if model.groups and (new := sorted(name for name in fitted if fitted[name] is None)):
+        notes.append(f"the model has not seen {len(new):,} of the groups, such as {new[0]!r}")
+    return [fitted[name] for name in names]
+
+
+def _as_json(result: vg.Fit, check: "vg.CrossCheck | None") -> dict[str, Any]:
+    plain = ("n_rows", "columns", "n_components", "n_active", "n_clusters", "elbo", "converged")
+    arrays = ["weights", "means", "covariances"] + ["classes"] * bool(result.prior.classes)
+    arrays += ["tail_dof"] * (result.prior.tail_dof is not None)  # JSON has no infinity.
+    report = {name: getattr(result, name) for name in plain}
+    report |= {"covariance": result.prior.covariance, "tails": result.prior.tails}
+    if result.groups:
+        report["groups"], arrays = result.groups, [*arrays, "group_weights", "group_means"]
+    report |= {name: getattr(result, name).tolist() for name in arrays}
+    if check is not None:
+        report["cross_check"] = dataclasses.asdict(check) | {"passed": check.passed}
+    return report

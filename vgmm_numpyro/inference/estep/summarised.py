@@ -1,0 +1,114 @@
+"""E-steps over rows that need not be read again, or cannot be: their summary stands in for them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vgmm_numpyro.data.table import UNKNOWN, class_numbers
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.inference.estep.base import EStep
+from vgmm_numpyro.parts.interfaces import Components
+from vgmm_numpyro.parts.model import LogJoint, Model
+from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.values import copies, map_arrays, stack, take
+
+
+def once_if_labelled(e_step: EStep, components: Components) -> EStep:
+    """Where labels fix each row to one component and nothing else is hidden, one pass is enough."""
+    table = e_step.table
+    if table.label is None or components.has_latents(table):
+        return e_step
+    sizes = np.bincount(class_numbers(table.classes) - UNKNOWN)[1:]
+    fixed = (table.label != UNKNOWN).all() and (sizes[table.label] == 1).all()
+    return _Labelled(e_step) if all(table.processes.gather(fixed)) else e_step
+
+
+class _Labelled(EStep):
+    def __init__(self, rows: EStep) -> None:
+        super().__init__(rows.table)
+        self._rows = rows
+        self._summary: Summary | None = None
+
+    def __call__(self, joint: LogJoint) -> tuple[Summary, Array]:
+        batched = joint.log_weights.ndim > 2
+        if self._summary is None:
+            self._summary, _ = self._rows(take(joint, 0) if batched else joint)
+        evidence = np.trace(joint.total(self._summary), axis1=-2, axis2=-1)
+        return copies(self._summary, len(evidence)) if batched else self._summary, evidence
+
+    def missed(self, joint: LogJoint) -> Array:
+        return self._rows.missed(joint)
+
+
+class Past(NamedTuple):
+    """An earlier fit, in the scaled units of the next."""
+
+    units: Units
+    summary: Summary
+    missed: Float[Array, "K G D"]
+    prior: Model
+    offset: float
+    """What the earlier ELBO has beyond the bound of `summary`."""
+
+
+class Stream(EStep):
+    """New rows beside past ones. A past component's rows move as one, to where they suit best."""
+
+    def __init__(self, new: EStep, past: Past) -> None:
+        super().__init__(new.table)
+        self._new, self.total = new, new.total + past.summary.count.sum()
+        self._in_place = bool(new.table.classes)  # A class's rows must stay in its components.
+        kept = slice(None) if self._in_place else active(past.summary.count)
+        self._past, self._missed = take(past.summary, kept), past.missed[kept]
+
+    def __call__(self, joint: LogJoint) -> tuple[Summary, Array]:
+        (summary, evidence), (past, bound) = self._new(joint), self._placed(joint)
+        return past.merged(summary), evidence + bound
+
+    def old_and_new(self, joint: LogJoint) -> tuple[Summary, Summary]:
+        return self._placed(joint)[0], self._new(joint)[0]
+
+    def missed(self, joint: LogJoint) -> Float[Array, "K G D"]:
+        totals = np.zeros((len(joint.log_weights), *self._missed.shape[1:]))
+        np.add.at(totals, self._places(joint.total(self._past)), self._missed)
+        return totals + (self._new.missed(joint) if self.table.has_gaps else 0)
+
+    def _placed(self, joint: LogJoint) -> tuple[Summary, Float[Array, "*batch"]]:
+        """The past in these components, and its share of the ELBO."""
+        size = joint.log_weights.shape[-2]
+        if joint.log_weights.ndim > 2:
+            each = [self._placed(take(joint, index)) for index in range(len(joint.log_weights))]
+            return stack([summary for summary, _ in each]), np.array([bound for _, bound in each])
+        places = self._places(totals := joint.total(self._past))
+        homes, firsts = np.unique(places, return_index=True)
+        placed = self._laid_out(firsts, homes, size)
+        for part in np.setdiff1d(np.arange(len(places)), firsts):
+            placed = placed.merged(self._laid_out(part, places[part], size))
+        # The entropy of a joined component is not known, and 0 keeps the bound a bound.
+        placed = replace(placed, entropy=placed.entropy * (np.bincount(places, None, size) == 1))
+        return placed, totals[np.arange(len(places)), places].sum() + placed.entropy.sum()
+
+    def _places(self, totals: Float[Array, "P K"]) -> np.ndarray:
+        """Each part has a component to itself, or joins another in its best and loses entropy."""
+        if self._in_place:
+            return np.arange(len(totals))
+        from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+        favourite, size = totals.argmax(1), totals.shape[1]
+        lost = np.bincount(favourite, self._past.entropy)[favourite]
+        joining = np.where(np.eye(len(lost), dtype=bool), lost, np.inf)
+        costs = np.concatenate([totals.max(1, keepdims=True) - totals, joining], axis=1)
+        places = linear_sum_assignment(costs)[1]
+        return np.where(places < size, places, favourite)
+
+    def _laid_out(self, parts: Array, places: Array, size: int) -> Summary:
+        def spread(array: np.ndarray) -> np.ndarray:
+            whole = np.zeros((size, *array.shape[1:]))
+            whole[places] = array[parts]
+            return whole
+
+        return map_arrays(spread, self._past)

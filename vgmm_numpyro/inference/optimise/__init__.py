@@ -1,0 +1,1 @@
+"""The algorithms that raise the bound, and the driver that runs them."""

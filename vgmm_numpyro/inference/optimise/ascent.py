@@ -1,0 +1,145 @@
+"""Coordinate ascent (CAVI): to convergence from one start, or roughly from several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Run, Stopping, run
+from vgmm_numpyro.inference.optimise.problem import Problem, State
+from vgmm_numpyro.inference.optimise.squarem import accelerated_step
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.support.values import stack, take, value
+
+RACE_TOL = 1e-4
+_HORIZON = 12
+_SLOWEST_PACE = 0.03
+_EAGER_STEPS, _LEARN_EVERY = 4, 4
+
+
+@value
+class AscentIterate(Iterate):
+    gain: float
+    learned: bool
+    """Whether the last step also learned the prior."""
+
+
+@dataclass(frozen=True)
+class CoordinateAscent(Algorithm[AscentIterate]):
+    problem: Problem
+    prior: Model
+    summary: Summary
+    stopping: Stopping
+    enough: float
+
+    def init(self) -> AscentIterate:
+        return AscentIterate(self.problem.step(self.prior, self.summary), 1, np.inf, False)
+
+    def step(self, iterate: AscentIterate) -> AscentIterate:
+        # Learning the prior can cost as much as the E-step, and it soon has little left to do.
+        steps, early = iterate.steps + 1, self.stopping.tol > 0
+        learn = (
+            steps <= _EAGER_STEPS or steps % _LEARN_EVERY == 0 or steps == self.stopping.max_steps
+        )
+        learn = learn or (early and iterate.gain < self.enough)
+        state = (accelerated_step if early else Problem.advanced)(
+            self.problem, iterate.state, learn
+        )
+        return AscentIterate(state, steps, state.score - iterate.state.score, learn)
+
+    def has_converged(self, iterate: AscentIterate) -> bool:
+        # A small gain may be rounding, or a saddle that the next update starts to leave.
+        settled = iterate.gain < self.enough and (
+            iterate.learned or not self.problem.learning.fields
+        )
+        return settled and iterate.state.remaining_gain < self.enough
+
+    def resume(self, saved: Callable[[Any], Any]) -> AscentIterate:
+        kept = saved(AscentIterate(self.problem.blank_state(), 0, 0, False))
+        # An update gives the posterior its exact factors, which were not saved.
+        return replace(
+            kept, state=replace(kept.state, posterior=kept.state.prior.updated(kept.state.basis))
+        )
+
+
+def ascend(
+    problem: Problem,
+    prior: Model,
+    summary: Summary,
+    stopping: Stopping,
+    monitor: Monitor,
+    trim: bool,
+) -> Run[Any]:
+    """Step until the score stops rising. To `trim` is to go on without components that empty."""
+    # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
+    table = problem.table
+    pace = max(float(table.gather_seen().min()) / table.count, _SLOWEST_PACE)
+    enough = Stopping(stopping.tol * pace).enough(table.count)
+    result = run(
+        CoordinateAscent(problem, prior, summary, stopping, enough), stopping, monitor.of("ascent")
+    )
+    state = result.last.state
+    if not trim or len(alive := active(state.basis.count)) == state.size:
+        return result
+    summary = take(state.summary, alive)
+    return ascend(
+        problem,
+        problem.prepared(state.prior, summary),
+        summary,
+        stopping,
+        monitor.of("trimmed"),
+        trim,
+    )
+
+
+@value
+class RaceIterate(Iterate):
+    """`state` is the best so far."""
+
+    rivals: State
+    """The batch that is still running."""
+
+
+@dataclass(frozen=True)
+class Race(Algorithm[RaceIterate]):
+    """Rough ascents in one batch. One drops out if its pace will not pass the best, or `bar`."""
+
+    problem: Problem
+    prior: Model
+    starts: list[Summary]
+    bar: float
+
+    def init(self) -> RaceIterate:
+        problem, summary = self.problem, stack(self.starts)
+        prior = problem.prepared(self.prior, summary)
+        rivals = problem.step(
+            *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
+        )
+        return RaceIterate(take(rivals, rivals.score.argmax()), 1, rivals)
+
+    def step(self, iterate: RaceIterate) -> RaceIterate:
+        best, rivals = iterate.state, accelerated_step(self.problem, iterate.rivals)
+        if rivals.score.max() > best.score:
+            best = take(rivals, rivals.score.argmax())
+        gain = rivals.score - iterate.rivals.score
+        hopeful = rivals.score + _HORIZON * gain >= max(self.bar, best.score)
+        running = hopeful & (gain > RACE_TOL * self.problem.table.count)
+        if not running.all():
+            rivals = take(rivals, np.flatnonzero(running))
+        return RaceIterate(best, iterate.steps + 1, rivals)
+
+    def has_converged(self, iterate: RaceIterate) -> bool:
+        return not len(iterate.rivals.score)
+
+
+def race(
+    problem: Problem, prior: Model, starts: list[Summary], bar: float, steps: int, monitor: Monitor
+) -> State:
+    """The winner of a `Race`. It is brief, so it is not checkpointed."""
+    return run(
+        Race(problem, prior, starts, bar), Stopping(RACE_TOL, steps), Monitor(monitor.tick)
+    ).last.state

@@ -1,0 +1,128 @@
+"""What is being maximised, and one step uphill. A leading batch axis steps several fits at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.inference.estep.base import EStep
+from vgmm_numpyro.parts.interfaces import Learning
+from vgmm_numpyro.parts.model import Model
+from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.values import copies, reordered, value
+
+_SETTLING_STEPS = 3
+
+
+@value
+class State:
+    prior: Model
+    basis: Summary
+    """The summary that made `posterior`."""
+    posterior: Model
+    summary: Summary
+    """The rows as `posterior` assigns them, which the next update starts from."""
+    elbo: Float[Array, "*batch"]
+    score: Float[Array, "*batch"]
+    """The ELBO plus the hyperprior and the terms in K. No step lowers it."""
+
+    @property
+    def size(self) -> int:
+        """K."""
+        return int(self.basis.count.shape[-1])
+
+    @property
+    def remaining_gain(self) -> float:
+        """What the next update is sure to add: KL(q | q+)."""
+        return float(self.posterior.kl(self.prior.updated(self.summary)))
+
+
+@dataclass(frozen=True)
+class Problem:
+    e_step: EStep
+    initial: Callable[[int], Model]
+    """The prior for each K, in scaled units. Learned fields hold their starting values."""
+    learning: Learning
+    relabel: bool
+    """Whether components may change places."""
+    first_size: int
+    """K if it is given, and otherwise 1."""
+    max_size: int
+    component_cost: float = math.log(2)
+    """Minus the log prior probability of one more component."""
+
+    @property
+    def table(self) -> Table:
+        return self.e_step.table
+
+    def step(self, prior: Model, summary: Summary) -> State:
+        """The M-step, and then the E-step."""
+        if self.relabel and self.initial(summary.count.shape[-1]).components.exchangeable:
+            prior, summary = self.in_best_order(prior, summary)
+        return self.assessed(prior, prior.updated(summary), summary)
+
+    def advanced(self, state: State, learn: bool = True) -> State:
+        """The next state, after a step of empirical Bayes if it is to `learn`."""
+        prior, summary = state.prior, state.summary
+        return self.step(
+            prior.improved(summary, state.posterior, self.learning) if learn else prior, summary
+        )
+
+    def assessed(self, prior: Model, posterior: Model, basis: Summary | None = None) -> State:
+        """The exact bound of any posterior. Without a `basis`, it gets the E-step's summary."""
+        summary, evidence = self.e_step(posterior.log_joint())
+        elbo, size = evidence - posterior.kl(prior), summary.count.shape[-1]
+        hyperprior = sum(part.log_hyperprior(summary, self.learning) for part in prior.parts)
+        labellings = math.lgamma(size + 1) * (
+            self.initial(size).exchangeable and not self.table.classes
+        )
+        score = elbo + hyperprior + labellings - size * self.component_cost
+        return State(prior, basis or summary, posterior, summary, elbo, score)
+
+    def prepared(self, prior: Model, summary: Summary) -> Model:
+        """One prior, made ready for a proposed summary or a batch of them, of any K."""
+        *batch, size = summary.count.shape
+        own, initial = (copies(m, batch[0]) if batch else m for m in (prior, self.initial(size)))
+        pairs = zip(own.parts, initial.parts, strict=True)
+        return self.adapted(
+            Model(*(a.resized(b, summary, self.learning) for a, b in pairs)), summary
+        )
+
+    def adapted(self, prior: Model, summary: Summary) -> Model:
+        """Learn the prior from a proposed summary, before a stale one can blur its components."""
+        tentative = self.learning._replace(tentative=True)
+        for _ in range(_SETTLING_STEPS):
+            prior = prior.improved(summary, prior.updated(summary), tentative)
+        return prior
+
+    def in_best_order(self, prior: Model, summary: Summary) -> tuple[Model, Summary]:
+        """Sizes in the order of alpha_0, which raises the bound. Among equals, heaviest first."""
+        unmoved = np.arange(summary.count.shape[-1])
+        expected = self.initial(len(unmoved)).weights.concentration.ravel()
+        # Equal counts go by their means, so that the order of the rows does not matter.
+        count = summary.count.round(9)
+        order = np.lexsort([summary.mean.sum(-1) * (count > 0), -count], axis=-1)
+        order = order[..., (-expected).argsort(kind="stable").argsort()]
+        if (order == unmoved).all():
+            return prior, summary
+
+        def moved(order: Array) -> tuple[Model, Summary]:
+            parts = (part.reordered(order, self.learning) for part in prior.parts)
+            return Model(*parts), reordered(summary, order)
+
+        # The last stick can suit a heavy component, and so can a small base if one group fills it.
+        rivals = [moved(order), (prior, summary)]
+        after, before = (each.weights.updated(rows).log_normaliser for each, rows in rivals)
+        helps = after >= before - 1e-12 * (np.abs(before) + 1)
+        return rivals[0] if helps.all() else moved(np.where(helps[..., None], order, unmoved))
+
+    def blank_state(self) -> State:
+        """One with the right types, for a checkpoint to fill in."""
+        prior = self.initial(self.first_size)
+        summary = prior.empty_summary(self.first_size, self.table.n_columns, len(self.table.groups))
+        return State(prior, summary, prior, summary, 0.0, 0.0)

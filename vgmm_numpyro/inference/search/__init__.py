@@ -1,0 +1,1 @@
+"""The search for the number of components, and for a good optimum."""

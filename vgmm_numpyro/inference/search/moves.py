@@ -1,0 +1,161 @@
+"""Split, merge and delete moves. Each edits a summary to propose, and an E-step must confirm it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from vgmm_numpyro.data.gaps import by_number_of_gaps
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.inference.estep.base import EStep
+from vgmm_numpyro.inference.optimise.problem import State
+from vgmm_numpyro.inference.search.k_means import k_means
+from vgmm_numpyro.parts.summary import HALF_A_ROW, Summary, active
+from vgmm_numpyro.support.linalg import nearest_pairs
+from vgmm_numpyro.support.softmax import best
+from vgmm_numpyro.support.values import concatenate, map_arrays, stack, take
+
+_NEIGHBOURS = 3
+_MOST_SURPRISE = 30
+
+
+@dataclass(frozen=True)
+class Move:
+    removed: frozenset[int]
+    added: Summary
+    promise: float
+    """A guess at the gain in score. Above 0, the move is likely to be confirmed."""
+
+
+def applied(summary: Summary, moves: Iterable[Move], size: int | None) -> Summary:
+    """The edited summary without its empty components, then padded to `size` if that is given."""
+    moves = list(moves)
+    removed = frozenset().union(*(move.removed for move in moves))
+    kept = np.array([k for k in active(summary.count) if k not in removed], dtype=np.intp)
+    edited = concatenate([take(summary, kept), *(move.added for move in moves)])
+    if size is None or size == len(edited.count):
+        return edited
+    empty = map_arrays(lambda a: np.zeros((size - len(a), *a.shape[1:])), edited)
+    return concatenate([edited, empty])
+
+
+def applied_in_place(summary: Summary, split: Move, empty: int) -> Summary:
+    """The split's first part keeps its place, and the second takes an empty one."""
+    order = np.arange(size := len(summary.count))
+    order[[*split.removed, empty]] = size, size + 1
+    return take(concatenate([summary, split.added]), order)
+
+
+def coarsenings(state: State, rng: np.random.Generator) -> Iterator[Summary]:
+    """The components joined by k-means into half as many, a quarter as many, and so on."""
+    summary, size = state.summary, state.size
+    while size := size // 2:
+        labels = k_means(summary.mean.T, summary.count, size, rng)
+        sets = ([take(summary, k) for k in np.flatnonzero(labels == j)] for j in np.unique(labels))
+        yield stack([Summary.of_all(parts) for parts in sets])
+
+
+def compatible(moves: Iterable[Move]) -> list[Move]:
+    """The promising moves, taken in order, that touch no component twice."""
+    chosen: list[Move] = []
+    for move in moves:
+        if move.promise > 0 and all(move.removed.isdisjoint(other.removed) for other in chosen):
+            chosen.append(move)
+    return chosen
+
+
+def splits(state: State, sample: Table, rng: np.random.Generator) -> list[Move]:
+    """Ways to divide a component, judged on `sample`, the most promising first."""
+    summary, components = state.summary, state.posterior.components
+    labels = state.posterior.log_joint()(sample.rows()).argmax(0)
+    rankings: dict[int, list[Move]] = {}
+    for k in (k for k in active(summary.count).tolist() if (labels == k).sum() > 1):
+        own = sample.picked(labels == k)
+        own = replace(own, weights=own.copies * (summary.count[k] / own.copies.sum()))
+        found = components.splits(state.prior.components, summary, k, own, rng)
+        for ranking, (judged, proposed) in enumerate(found):
+            whole = take(judged, np.s_[:, 0]).merged(take(judged, np.s_[:, 1]))
+            promises = enumerate(_worth(state, judged).sum(-1) - _worth(state, whole))
+            rankings.setdefault(ranking, []).extend(
+                Move(frozenset([k]), take(proposed, j), p) for j, p in promises
+            )
+    return by_turns(*map(_ranked, rankings.values()))
+
+
+def births(state: State, e_step: EStep) -> list[Move]:
+    """In a stream, ways to part a component's new rows from its old ones."""
+    if (both := e_step.old_and_new(state.posterior.log_joint())) is None:
+        return []
+    old, new = both
+    promise = _worth(state, old) + _worth(state, new) - _worth(state, state.summary)
+    mixed = np.flatnonzero(np.minimum(old.count, new.count) >= HALF_A_ROW).tolist()
+    return _ranked(
+        Move(frozenset([k]), stack([take(old, k), take(new, k)]), promise[k]) for k in mixed
+    )
+
+
+def importance(state: State) -> Callable[[Table], np.ndarray]:
+    """How much to favour each row in a sample for `splits`: the badly explained, and the rare."""
+    joint, means = state.posterior.log_joint(), state.summary.mean
+    rarity = state.basis.count.mean() / np.maximum(state.basis.count, 1)
+    log_weights = 0 if joint.varies else joint.log_weights
+
+    def of_rows(table: Table) -> np.ndarray:
+        order = by_number_of_gaps(table.values) if table.has_gaps else None
+        favours = np.empty(len(table.values))
+        for part in table.slices(table.cells_by_row(len(means))):
+            index = part if order is None else order[part]
+            density, misfit = joint.density.with_misfit(table.picked(index).rows())
+            labels = best(density + log_weights)
+            surprise = np.clip(misfit[labels, np.arange(len(labels))], 0, _MOST_SURPRISE)
+            favours[index] = 1 + rarity[labels] + surprise**2
+        return favours
+
+    return of_rows
+
+
+def removals(state: State) -> list[Move]:
+    """Ways to lose a component: the best merges and the best deletes, by turns."""
+    alive = active(state.summary.count)
+    if len(alive) < 2:
+        return []
+    return by_turns(_merges(state, alive), _deletes(state.summary, alive))
+
+
+def _merges(state: State, alive: np.ndarray) -> list[Move]:
+    summary = state.summary
+    pairs = alive[nearest_pairs(take(state.posterior.components, alive).separations(), _NEIGHBOURS)]
+    first, second = take(summary, pairs[0]), take(summary, pairs[1])
+    joined, worth = first.merged(second), _worth(state, summary)
+    # Joining loses the entropy of the choice between the two: at most about twice the smaller's.
+    promise = _worth(state, joined) - worth[pairs].sum(0)
+    promise -= 2 * np.minimum(first.entropy, second.entropy)
+    added = (take(joined, np.s_[index : index + 1]) for index in range(len(promise)))
+    return _ranked(map(Move, map(frozenset, pairs.T.tolist()), added, promise))
+
+
+def _deletes(summary: Summary, alive: np.ndarray) -> list[Move]:
+    """First those whose rows the others can take over most cheaply."""
+    # Entropy per row is -E[ln r], which is large where others already share the rows.
+    shared = summary.entropy[alive] / summary.count[alive]
+    cost = -summary.count[alive] * np.log(np.clip(-np.expm1(-shared), 1e-9, 0.9))
+    nothing = take(summary, np.s_[:0])
+    return _ranked(Move(frozenset([int(k)]), nothing, -c) for k, c in zip(alive, cost, strict=True))
+
+
+def _worth(state: State, summary: Summary) -> np.ndarray:
+    """What each component adds to the score, roughly, whatever the others are."""
+    evidence = state.prior.components.log_evidence(summary)
+    return evidence + gammaln(summary.count + 1) - np.log1p(state.basis.count.sum())
+
+
+def _ranked(moves: Iterable[Move]) -> list[Move]:
+    return sorted(moves, key=lambda move: -round(move.promise, 6))
+
+
+def by_turns(*rankings: list[Move]) -> list[Move]:
+    return [move for turn in itertools.zip_longest(*rankings) for move in turn if move]

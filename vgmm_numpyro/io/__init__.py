@@ -1,0 +1,1 @@
+"""Files: saved fits, and the tables that people save."""

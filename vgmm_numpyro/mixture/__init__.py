@@ -1,1 +1,0 @@
-"""The mixture: its prior, posterior, summary and predictive."""

@@ -1,0 +1,94 @@
+"""Where to cut one component's rows in two."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vgmm_numpyro.support.arrays import Array, Bool, Float
+
+_MOST_AXES = 16
+_STRAIGHT_CUTS = 3
+_SPIKE = 8
+
+
+def bisections(
+    x: Float[Array, "D N"],
+    weight: Float[Array, " N"],
+    own_root: Float[Array, "D D"],
+    typical_root: Float[Array, "D D"],
+    noise: Float[Array, " D"],
+) -> list[Bool[Array, " N"]]:
+    """Distinct cuts of weighted rows, best first. Each marks the rows on one side.
+
+    The roots are Cholesky factors of the component's precision and of the prior's.
+    """
+    offsets = x - (x @ weight / weight.sum())[:, None]
+    white, rooted = own_root.mT @ offsets, offsets * np.sqrt(weight)
+    radius = (white * white).sum(0)
+    axes = np.concatenate(
+        [
+            _principal_axes(rooted)[-_MOST_AXES:],
+            _principal_axes(typical_root.mT @ rooted)[-3:] @ typical_root.mT,
+        ]
+    )
+    # Towards the farthest row, and along the skew. Both find small clusters.
+    outward = np.stack([white[:, radius.argmax()], white @ (weight * radius)]) @ own_root.mT
+    along = np.concatenate([axes @ offsets, offsets, outward @ offsets])
+    noises = np.concatenate([axes**2 @ noise, noise, outward**2 @ noise])
+    gains, thresholds = _thresholds(along, weight, noises)
+    ranked = [j for j in np.argsort(-gains.round(9), kind="stable") if np.isfinite(gains[j])]
+    cuts: list[np.ndarray] = []
+    for cut in (along[j] > thresholds[j] for j in ranked):
+        if all(_differ(cut, other, weight) for other in cuts):
+            cuts.append(cut)
+        if len(cuts) == _STRAIGHT_CUTS:
+            break
+    # A core and a halo suit heavy tails, which no straight cut does.
+    halo = radius > 1.5 * (radius @ weight) / weight.sum()
+    others = [halo, _spike(along[0] + radius, weight)]
+    return cuts + [cut for cut in others if cut.any() and not cut.all()]
+
+
+def _principal_axes(rooted: Float[Array, "D N"]) -> Float[Array, "A D"]:
+    """Widest last. With few rows, they come from the smaller of the two products."""
+    if len(rooted) <= max(rooted.shape[1], _MOST_AXES):
+        return np.linalg.eigh(rooted @ rooted.T)[1].T
+    axes = np.linalg.eigh(rooted.T @ rooted)[1].T[-_MOST_AXES:] @ rooted.T
+    return axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-100)
+
+
+def _spike(keys: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The copies of the most repeated row, if it is repeated far more than the others."""
+    rows = np.unique(keys.round(9), return_inverse=True)[1]
+    copies = np.bincount(rows, weight)
+    return (rows == copies.argmax()) & (copies.max() >= _SPIKE * np.median(copies))
+
+
+def _thresholds(along: np.ndarray, weight: np.ndarray, noise: np.ndarray) -> tuple[Array, Array]:
+    """For each direction, the log likelihood that two Gaussians gain over one at the best cut."""
+    order = along.argsort(axis=1)
+    values, mass = np.take_along_axis(along, order, axis=1), weight[order]
+    sums = np.stack([mass, mass * values, mass * values * values])
+    left, right = sums.cumsum(-1)[..., :-1], sums[..., ::-1].cumsum(-1)[..., -2::-1]
+    total = weight.sum()
+    whole = sums[2].sum(-1, keepdims=True) / total - (sums[1].sum(-1, keepdims=True) / total) ** 2
+    whole = np.maximum(whole, 0) + noise[:, None] + 1e-100
+    scatters = [
+        np.maximum(s[2] - s[1] ** 2 / s[0], 0) + s[0] * noise[:, None] for s in (left, right)
+    ]
+    within = (scatters[0] + scatters[1]) / total + 1e-12 * whole
+    gain = total * np.log(whole) / 2
+    for count, scatter in zip((left[0], right[0]), scatters, strict=True):
+        # Two rows' worth of the shared variance stops a few close rows from looking like a spike.
+        variance = (scatter + 2 * within) / (count + 2)
+        gain = gain + count * (np.log(count / total) - np.log(variance) / 2)
+    # Cuts that shave off a row or two lose the least from a single Gaussian, and teach nothing.
+    gain += 0.25 * np.minimum(left[0], right[0])
+    gain[np.diff(values, axis=1) <= 1e-9 * np.sqrt(whole)] = -np.inf
+    best, rows = gain.argmax(1), np.arange(len(along))
+    return gain[rows, best] / total, (values[rows, best] + values[rows, best + 1]) / 2
+
+
+def _differ(cut: np.ndarray, other: np.ndarray, weight: np.ndarray) -> bool:
+    moved, smaller = (min(weight @ side, weight @ ~side) for side in (cut != other, cut))
+    return bool(moved > smaller / 5)

@@ -1,0 +1,1 @@
+"""Gaussian components. Start at `components.py`."""

@@ -1,0 +1,53 @@
+"""Draws of Gaussian components' parameters."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
+from vgmm_numpyro.parts.interfaces import Density
+from vgmm_numpyro.support.arrays import Array, Float, Int
+from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.linalg import log_det, lower_inverse, stretched
+from vgmm_numpyro.support.values import value
+
+MATRIX = ["component", "feature", "other_feature"]
+
+
+@value
+class GaussianDraws:
+    mean: Float[Array, "S K D"]
+    root: Float[Array, "S K D D"]
+    """The Cholesky factor of the precision."""
+    group_offset: Float[Array, "S K G D"]
+
+    def density(self) -> Density:
+        peak = (log_det(self.root) - self.mean.shape[-1] * math.log(2 * math.pi)) / 2
+        return GaussianDensity(peak, self.mean, self.root, None, self.group_offset, peak)
+
+    def rows(self, labels: Int[Array, "S N"], group: Array, rng: np.random.Generator) -> Array:
+        rows, colourings = self.white_rows(labels, rng), lower_inverse(self.root)
+        for draw, k in np.ndindex(self.mean.shape[:2]):
+            own = labels[draw] == k
+            rows[draw, own] = self.mean[draw, k] + rows[draw, own] @ colourings[draw][k]
+        if self.group_offset is not None:
+            rows += self.group_offset[np.arange(len(rows))[:, None], labels, group]
+        return rows
+
+    def white_rows(self, labels: Int[Array, "S N"], rng: np.random.Generator) -> Array:
+        return rng.standard_normal((*labels.shape, self.mean.shape[-1]))
+
+    def variables(self, units: Units) -> dict[str, tuple[list[str], Array]]:
+        mean, colouring = units.outward(self.mean), lower_inverse(self.root)
+        found = {
+            "mean": (MATRIX[:2], mean),
+            "covariance": (MATRIX, dense(stretched(colouring.mT @ colouring, units.spread))),
+            "precision": (MATRIX, dense(stretched(self.root @ self.root.mT, 1 / units.spread))),
+        }
+        if self.group_offset is not None:
+            offsets = units.spread * self.group_offset.swapaxes(1, 2)
+            found["group_mean"] = (["group", *MATRIX[:2]], mean[:, None] + offsets)
+        return found

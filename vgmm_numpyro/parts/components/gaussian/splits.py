@@ -1,0 +1,64 @@
+"""Proposals to split a Gaussian component in two."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.parts.components.bisection import bisections
+from vgmm_numpyro.parts.interfaces import Splits
+from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.values import stack, take
+
+if TYPE_CHECKING:
+    from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+
+
+def gaussian_splits(
+    posterior: GaussianComponents,
+    prior: GaussianComponents,
+    summary: Summary,
+    k: int,
+    own: Table,
+    rng: np.random.Generator,
+) -> list[Splits]:
+    """Of the rows as they are, and if the means vary, of the rows less their groups' shifts."""
+    rows, alone = own.rows(), take(posterior, [k])
+    density, x = alone.gaussian_density(), rows.x
+    if rows.gaps is not None:
+        residuals, gaps = density.residuals(rows._replace(noise=None))
+        assert gaps is not None
+        x = (density.centres(rows.group) + residuals + gaps.departures(rng, len(x), 1)[0])[0]
+    views = [(x, np.zeros((len(own.groups), len(x))))]
+    if density.group_centre is not None:  # The groups' shifts may hide a gap, or be one.
+        views.append((x - density.group_centre[0, rows.group].T, density.group_centre[0]))
+
+    found, roots = [], (posterior.precision_root[k], prior.precision_root[0])
+    for x, shifts in views:
+        plain, halves = Table(x.T, None, noise=own.noise), []
+        for side in bisections(x, own.weights, *roots, own.noise):
+            shares = np.stack([side, ~side]) * own.weights
+            halves.append(Summary(shares.sum(1), np.zeros(2), alone.statistics(plain, shares)))
+        if halves:
+            judged = stack(halves)
+            spread = _over_groups(judged, summary.group_count[k], shifts) if own.groups else judged
+            found.append(Splits(judged, spread))
+    return found
+
+
+def _over_groups(halves: Summary, sizes: Array, shifts: Float[Array, "G D"]) -> Summary:
+    """Guess that each group has the halves in the same proportions, and moves both alike."""
+    rows, shares = halves.statistics, sizes / sizes.sum()
+    between = rows.scatter_of(shares, shifts - shares @ shifts)
+    statistics = replace(
+        rows,
+        mean=rows.mean + shares @ shifts,
+        scatter=rows.scatter + between * rows.weight[..., None, None],
+        group_weight=rows.weight[..., None] * shares,
+        group_mean=rows.mean[..., None, :] + shifts,
+    )
+    return replace(halves, statistics=statistics, group_count=halves.count[..., None] * shares)

@@ -1,0 +1,84 @@
+"""Draws of a model's parameters, and what a kind of component gives to make and read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Rows
+from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.parts.interfaces import Density
+from vgmm_numpyro.parts.model import LogJoint, Model
+from vgmm_numpyro.parts.summary import Statistics, Summary
+from vgmm_numpyro.support.arrays import Array, Float, Int
+from vgmm_numpyro.support.linalg import TINY
+from vgmm_numpyro.support.values import reordered, value
+
+
+class ComponentDraws(Protocol):
+    """S draws of the components' parameters. Each array is (S, K, ...)."""
+
+    @property
+    def mean(self) -> Float[Array, "S K D"]: ...
+
+    def density(self) -> Density:
+        """ln p(row | component) under each draw."""
+
+    def rows(self, labels: Int[Array, "S N"], group: Array, rng: np.random.Generator) -> Array:
+        """A new data set from each draw, (S, N, D), with its rows in these components."""
+
+    def variables(self, units: Units) -> dict[str, tuple[list[str], Array]]:
+        """For ArviZ: each one's dimensions, and its draws in the user's units."""
+
+
+class Coordinates(Protocol):
+    """A component's statistics as the sum of a vector over its rows. The first entry is 1."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def group_size(self) -> int:
+        """How many of the first entries are also summed by group."""
+
+    def of_rows(self, rows: Rows, draws: int, rng: np.random.Generator) -> Iterator[Array]:
+        """The (K, A, N) vectors, for each draw of the rows' hidden values."""
+
+    def added(self, statistics: Any, sums: Array, group_sums: Array) -> Statistics:
+        """A batch of statistics, with (S, K, A) sums added, and any (S, K, G, A) by group."""
+
+    def coefficients(self, posteriors: Any) -> tuple[Array, Array]:
+        """Each of a batch's density as coefficients of the vector, in those two shapes."""
+
+
+@value
+class Draws:
+    weights: Float[Array, "S K G"]
+    """G is 1 unless they vary by group."""
+    components: ComponentDraws
+
+    @staticmethod
+    def one_from_each(models: Model, rng: np.random.Generator) -> Draws:
+        weights = models.weights.with_group_axis(models.weights.sample(rng))
+        return Draws(weights, models.components.sample(rng))
+
+    def log_joint(self) -> LogJoint:
+        return LogJoint(np.log(self.weights + TINY), self.components.density())
+
+    def simulated(self, n_rows: int, group: Array, rng: np.random.Generator) -> Array:
+        """A new data set from each draw, (S, N, D)."""
+        chances = rng.random((len(self.weights), n_rows))
+        labels, group_of = np.zeros(chances.shape, int), group if self.weights.shape[2] > 1 else [0]
+        for edges in self.weights.cumsum(1).swapaxes(0, 1)[:-1]:
+            labels += edges[:, group_of] < chances
+        return self.components.rows(labels, group, rng)
+
+    def relabelled(self, summary: Summary) -> Draws:
+        """Undo label switching: give each draw the order that best explains `summary`."""
+        from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+        tables = self.log_joint().total(summary)
+        order = [linear_sum_assignment(table, maximize=True)[1] for table in tables]
+        return reordered(self, np.array(order))

@@ -1,0 +1,282 @@
+"""What inference asks of a kind of weights, and of a kind of component.
+
+One class stands for both a part's prior and its posterior, since they are conjugate. Its arrays may
+have leading `*batch` axes, so that rival fits step together. A method with a body is optional.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Rows, Table
+from vgmm_numpyro.data.units import Rescaling, Units
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import Statistics, Summary, active
+from vgmm_numpyro.support.arrays import Array, Float, Int
+
+if TYPE_CHECKING:
+    from vgmm_numpyro.parts.block import Block
+    from vgmm_numpyro.parts.draws import ComponentDraws, Coordinates
+
+Origin = Literal["constant", "estimated", "learned"]
+"""Where a field of the prior comes from if it is left out: estimated once, or learned as we go."""
+
+
+class Learning(NamedTuple):
+    """What empirical Bayes is to learn."""
+
+    fields: frozenset[str]
+    n_rows: float
+    """How many rows it learns from, with every copy counted."""
+    given: Prior
+    """The prior as the user gave it."""
+    tentative: bool = False
+    """Whether the summary is a proposal, which only guesses at its groups."""
+
+
+class Part(ABC):
+    """What weights and components have in common."""
+
+    @classmethod
+    @abstractmethod
+    def fields(cls, prior: Prior) -> dict[str, Origin]:
+        """The numeric fields of `Prior` that this part reads."""
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, prior: Prior, table: Table, units: Units) -> dict[str, Array]:
+        """A value for each of those fields. A learned one starts from it."""
+
+    @classmethod
+    @abstractmethod
+    def from_prior(cls, prior: Prior) -> Self:
+        """The part's prior, from a `Prior` that has all those fields."""
+
+    @abstractmethod
+    def updated(self, summary: Summary) -> Self:
+        """The best posterior under this prior, for the assignments behind `summary`."""
+
+    @abstractmethod
+    def kl(self, other: Self) -> Float[Array, "*batch"]:
+        """KL(self | other)."""
+
+    @abstractmethod
+    def unconstrained(self, prior: Self) -> dict[str, Array]:
+        """A posterior's parameters, free of units and of limits, for SVI and linear response."""
+
+    @abstractmethod
+    def constrained(self, free: dict[str, Array]) -> Self:
+        """The inverse of `unconstrained`, under this prior."""
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether this prior treats all the components alike."""
+        return True
+
+    # For a part that learns some of its prior:
+
+    def improved(self, summary: Summary, posterior: Self, learning: Learning) -> Self:
+        """A prior with no lower evidence plus hyperprior. `posterior` made `summary`."""
+        return self
+
+    def log_hyperprior(self, summary: Summary, learning: Learning) -> Float[Array, "*batch"]:
+        return 0.0
+
+    def cost_of_learning(self, summary: Summary, learning: Learning) -> float:
+        """What to charge for the learned fields, when other kinds of model are rivals."""
+        return 0.0
+
+    def to_prior(self, learning: Learning) -> dict[str, Array]:
+        """The learned fields' values, as `Prior` has them."""
+        return {}
+
+    def resized(self, initial: Self, summary: Summary, learning: Learning) -> Self:
+        """This prior for another K, given the `initial` one for that K."""
+        return self
+
+    def reordered(self, order: Int[Array, "*batch K"], learning: Learning) -> Self:
+        """This prior, with what it learned about each component moved as the components are."""
+        return self
+
+
+class Weights(Part):
+    """How the rows are shared among the components. K is the last axis of each array."""
+
+    concentration: Array
+    """In a prior, it is larger for a component that is expected to be heavier."""
+    by_group: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def mean(self) -> Float[Array, "*batch *G K"]:
+        """E[pi]."""
+
+    @property
+    @abstractmethod
+    def expected_log(self) -> Float[Array, "*batch *G K"]:
+        """E[ln pi]."""
+
+    @property
+    @abstractmethod
+    def log_normaliser(self) -> Float[Array, "*batch"]:
+        """A posterior's, less its prior's, is the log evidence of the assignments."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator) -> Float[Array, "*batch *G K"]: ...
+
+    def with_group_axis(self, array: Array) -> Float[Array, "*batch K G"]:
+        """An array like `mean`, with an axis of groups last. G is 1 unless the weights vary."""
+        return array.mT if self.by_group else array[..., None]
+
+
+class Components(Part):
+    """What each component's rows are drawn from. K is the first axis after the batch's."""
+
+    mean: Float[Array, "*batch K D"]
+    title: ClassVar[str]
+    """The kind's name in a printed fit."""
+    printed: ClassVar[str] = "mean (standard deviation)"
+    """What `mean` and the root of `variances` are called there."""
+
+    @classmethod
+    def units(cls, prior: Prior, table: Table, dtype: str) -> Units:
+        """The units to fit in."""
+        return Units.unchanged(table.n_columns)
+
+    def rescaled(self, change: Rescaling) -> Self:
+        return self
+
+    @abstractmethod
+    def density(self) -> Density:
+        """E[ln p(row | component)] under this posterior."""
+
+    @abstractmethod
+    def density_like(self, other: Components) -> Density:
+        """A density of this prior's kind, like that of another fit's posterior, to start from."""
+
+    @abstractmethod
+    def statistics(self, table: Table, shares: Float[Array, "K N"]) -> Statistics:
+        """Of a few rows whose weight in each component is known, with no posterior to go by."""
+
+    @abstractmethod
+    def log_evidence(self, summary: Summary) -> Float[Array, "*batch K"]:
+        """Of each component's rows under this prior. It only ranks moves, so it may be rough."""
+
+    @abstractmethod
+    def separations(self) -> Float[Array, "K K"]:
+        """How unlike each two components are. The nearest are candidates for a merge."""
+
+    @abstractmethod
+    def splits(
+        self, prior: Self, summary: Summary, k: int, own: Table, rng: np.random.Generator
+    ) -> list[Splits]:
+        """Ways to divide component k, whose rows `own` stands for. Each list is ranked apart."""
+
+    @abstractmethod
+    def predictive(self, prior: Self, missed: Float[Array, "K G D"] | None) -> Any:
+        """What new rows follow. See `Predictive.components`."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator) -> ComponentDraws:
+        """One draw of the parameters from each of the batch."""
+
+    @abstractmethod
+    def coordinates(self, table: Table) -> Coordinates:
+        """The statistics as one vector, for linear response."""
+
+    @property
+    @abstractmethod
+    def variances(self) -> Float[Array, "K D"]:
+        """What is printed beside `mean`."""
+
+    def clusters(self, weights: Array, summary: Summary) -> tuple[Array, Array]:
+        """The components that belong to a cluster, and their clusters. By default, each is one."""
+        alive = active(summary.count)
+        return alive, np.argsort(-summary.count[alive], kind="stable").argsort()
+
+    def views(self, table: Table, thorough: bool) -> list[Float[Array, "D N"]]:
+        """The rows as k-means should see them, in a few ways or in more. Gaps stand at 0."""
+        return [np.nan_to_num(table.scaled())]
+
+    def features(self, columns: int) -> int:
+        """About how many numbers the kernel makes of each row, so that blocks fit the cache."""
+        return columns + 1
+
+    def has_latents(self, table: Table) -> bool:
+        """Whether rows have hidden values besides their component. If so, give the next two."""
+        return False
+
+    def squared_length(self, change: Summary, summary: Summary) -> Float[Array, "*batch K"]:
+        """Of a change in the statistics, in its own standard errors under this posterior."""
+        raise NotImplementedError
+
+    def feasible(self, summary: Summary) -> tuple[Statistics, Array]:
+        """Extrapolated statistics, mended, and for each component whether rows could have them."""
+        raise NotImplementedError
+
+
+class Splits(NamedTuple):
+    """Several ways to divide one component, as batches of summaries with K = 2."""
+
+    judged: Summary
+    """What the gain of each is guessed from."""
+    proposed: Summary
+
+
+class Density(ABC):
+    """Each component's log density, as a function of rows."""
+
+    @abstractmethod
+    def __call__(self, rows: Rows) -> Float[Array, "*batch K N"]:
+        """With any hidden values integrated out. The guide runs this under JAX."""
+
+    @abstractmethod
+    def total(self, summary: Summary) -> Float[Array, "*batch K J"]:
+        """Component k's sum over the rows of the summary's component j.
+
+        It may leave out what depends only on how the rows' hidden values were filled in.
+        """
+
+    @abstractmethod
+    def kernel(self, table: Table, dtype: str, compiled: bool) -> tuple[Kernel, Array]:
+        """Its form for the E-step, and any (K, G, A) terms that differ by group."""
+
+    def with_misfit(self, rows: Rows) -> tuple[Float[Array, "K N"], Float[Array, "K N"]]:
+        """Roughly the density, and by how many deviations each row fits worse than is usual."""
+        return (density := self(rows)), 0 * density
+
+    def is_accurate(self, statistics: Statistics, dtype: str) -> bool:
+        """Whether an E-step in `dtype` had the digits for these rows."""
+        return dtype == "float64"
+
+
+Collect = Callable[[Array, bool], tuple[dict[str, Array], Array]]
+"""From a block's (K, B) weighted responsibilities to its sums, and any (K, U, A) sums by run.
+
+The sums may include the "count", where that comes free. If it is told to be sparse, it leaves some
+sums to `Kernel.sparse_sums`, and returns the rows' weights in place of the sums by run.
+"""
+
+
+class Kernel(ABC):
+    """A density's arithmetic on one block of rows. The same lines run on NumPy and under `jit`."""
+
+    @abstractmethod
+    def __call__(self, block: Block, by_run: Array) -> tuple[Float[Array, "*batch K B"], Collect]:
+        """The density at each row, and how to sum their statistics. `by_run` is (K, U, A)."""
+
+    @abstractmethod
+    def statistics(self, sums: dict[str, Array], by_group: Array, table: Table) -> Statistics:
+        """From the sums over all the blocks."""
+
+    def most_sparse_shares(self, table: Table, dtype: str) -> float:
+        """If rows share in less than this part of the components, `sparse_sums` is quicker."""
+        return 0
+
+    def sparse_sums(self, table: Table, shares: Array) -> tuple[dict[str, Array], int]:
+        """The sums that a sparse `Collect` left out, and how many shares they took."""
+        raise NotImplementedError

@@ -1,0 +1,93 @@
+"""The prior as users write it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.values import STATIC, value
+
+BY_COMPONENT = ("concentration", "group_base", "tail_dof")
+"""The fields that have an entry for each component."""
+
+
+@value
+class Prior:
+    """The prior of PRML 10.2, in the data's units. A field left out is set from the data.
+
+    Attributes:
+        concentration: alpha_0 of the weights: a number, or one for each component.
+        mean: m_0, where the components' means are expected: a number, or one for each column.
+        mean_precision: beta_0, the number of rows that `mean` is worth.
+        dof: nu_0, the degrees of freedom of the Wishart on each precision.
+        scale: W_0, the Wishart's (D, D) scale, or its diagonal. E[precision] = dof * scale.
+        resolution: The step that each column was rounded to. If left out, it is 0 when `scale`
+            is given, and is estimated otherwise.
+        process: "dirichlet", or "stick_breaking" for a Dirichlet process.
+        covariance: The type that `vg.fit` uses unless it is given another.
+        group_concentration: gamma. Each group's weights are Dirichlet(gamma * base).
+        group_base: base, the weights that a new group is expected to have, (K,).
+        group_precision: kappa. A group's mean differs from the shared one as the mean of kappa
+            rows would.
+        vary: What differs by group. `vg.fit` sets this and the rest, to complete the model.
+        groups: The groups' names.
+        classes: The class that each component belongs to, or None for one that is free.
+        missing: Whether rows may have gaps, which a model under `jax.jit` cannot see for itself.
+        tails: "gaussian", or "student" for Student-t components. `vg.fit` uses it as `covariance`.
+        tail_dof: The Student-t's degrees of freedom: a number, or one for each component.
+        family: Your own `vg.Family`, in place of Gaussians.
+        hyperparameters: Those of its conjugate prior.
+    """
+
+    concentration: Array = None
+    mean: Array = None
+    mean_precision: Array = None
+    dof: Array = None
+    scale: Array = None
+    resolution: Array = None
+    process: str = field(default="dirichlet", metadata=STATIC)
+    covariance: str = field(default="full", metadata=STATIC)
+    group_concentration: Array = None
+    group_base: Array = None
+    group_precision: Array = None
+    vary: tuple[str, ...] = field(default=(), metadata=STATIC)
+    groups: tuple[Hashable, ...] = field(default=(), metadata=STATIC, repr=False)
+    classes: tuple[Hashable, ...] = field(default=(), metadata=STATIC)
+    missing: bool = field(default=False, metadata=STATIC)
+    tails: str = field(default="gaussian", metadata=STATIC)
+    tail_dof: Array = None
+    family: Any = field(default=None, metadata=STATIC)
+    hyperparameters: Array = None
+
+    def given(self) -> dict[str, Array]:
+        """The numeric fields that were not left out."""
+        numeric = (each.name for each in fields(self) if not each.metadata)
+        return {name: getattr(self, name) for name in numeric if getattr(self, name) is not None}
+
+    @property
+    def form(self) -> tuple[Any, ...]:
+        """Posteriors under priors of one form and one K have the same parameters."""
+        return self.covariance, self.process, self.vary, self.groups, self.tails, type(self.family)
+
+    @property
+    def stated_size(self) -> int | None:
+        """K, if a field has an entry for each component."""
+        return next((len(a) for a in self.by_component().values() if np.ndim(a) == 1), None)
+
+    def changed(self, fields: Mapping[str, Array]) -> Prior:
+        return replace(self, **fields)
+
+    def sized(self, components: int) -> Prior:
+        """With an entry for each of so many components, where one number stood for them all."""
+        return self.changed({n: np.full(components, a) for n, a in self.by_component().items()})
+
+    def unsized(self) -> Prior:
+        """The inverse of `sized`."""
+        return self.changed({name: array[0] for name, array in self.by_component().items()})
+
+    def by_component(self) -> dict[str, Array]:
+        return {name: array for name, array in self.given().items() if name in BY_COMPONENT}

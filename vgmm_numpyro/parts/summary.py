@@ -1,0 +1,86 @@
+"""All that the updates need to know about the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from vgmm_numpyro.data.units import Rescaling
+from vgmm_numpyro.support.arrays import Array, Float, Int
+from vgmm_numpyro.support.values import flattened, restored, value
+
+HALF_A_ROW = 0.5  # A component with less is empty.
+
+
+class Statistics(Protocol):
+    """The sufficient statistics of one kind of component. Fields named group_* are (K, G, ...)."""
+
+    @property
+    def mean(self) -> Float[Array, "*batch K D"]:
+        """Where each component's rows lie."""
+
+    def merged(self, other: Self) -> Self:
+        """Of both sets of rows."""
+
+    def repeated(self, copies: float) -> Self:
+        """Of so many copies of the rows."""
+
+    def rescaled(self, change: Rescaling) -> Self:
+        """Of the same rows in other units."""
+
+
+@value
+class Summary:
+    """For each component: N_k, -sum_n r_nk ln r_nk, and the statistics of its rows."""
+
+    count: Float[Array, "*batch K"]
+    entropy: Float[Array, "*batch K"]
+    statistics: Any
+    """They are `Statistics`, of the components' own kind."""
+    group_count: Float[Array, "*batch K G"] = None
+
+    @property
+    def mean(self) -> Float[Array, "*batch K D"]:
+        return self.statistics.mean
+
+    @property
+    def scatter(self) -> Float[Array, "*batch K D D"]:
+        """Each component's sum of centred squares, if its kind keeps one."""
+        return self.statistics.scatter
+
+    @staticmethod
+    def of_all(summaries: Iterable[Summary]) -> Summary:
+        return reduce(Summary.merged, summaries)
+
+    def merged(self, other: Summary) -> Summary:
+        """The summary of both sets of rows."""
+        by_group = None if self.group_count is None else self.group_count + other.group_count
+        statistics = self.statistics.merged(other.statistics)
+        return Summary(self.count + other.count, self.entropy + other.entropy, statistics, by_group)
+
+    def repeated(self, copies: float) -> Summary:
+        """The summary of so many copies of the rows."""
+        by_group = None if self.group_count is None else self.group_count * copies
+        statistics = self.statistics.repeated(copies)
+        return Summary(self.count * copies, self.entropy * copies, statistics, by_group)
+
+    def rescaled(self, change: Rescaling) -> Summary:
+        return replace(self, statistics=self.statistics.rescaled(change))
+
+    def among_groups(self, places: Int[Array, " G"], groups: int) -> Summary:
+        """The same rows, with their groups at these places among more groups."""
+        arrays = flattened(self, "")
+        for name in [name for name in arrays if ".group_" in name]:
+            own = arrays[name]
+            arrays[name] = np.zeros((len(own), groups, *own.shape[2:]))
+            arrays[name][:, places] = own
+        return restored(self, arrays, "")
+
+
+def active(count: Float[Array, " K"]) -> np.ndarray:
+    """The components that hold at least half a row, or the largest if none does."""
+    return np.flatnonzero(count >= min(HALF_A_ROW, count.max()))

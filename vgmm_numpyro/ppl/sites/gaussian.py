@@ -1,0 +1,102 @@
+"""What Gaussians add to the textbook's sites: other covariances, groups' means and gaps."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from vgmm_numpyro.distributions.covariance import Form, Tied, Uncorrelated
+from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
+from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
+from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans
+from vgmm_numpyro.ppl import guide, model, params, samplers
+from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
+from vgmm_numpyro.ppl.normals import to_model
+from vgmm_numpyro.ppl.pathwise import pathwise
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import dense
+
+
+@model.sample_precision.register(Tied | Uncorrelated)
+def free_precisions(form: Form, prior: GaussianComponents, size: int) -> Array:
+    """The site holds only the free entries. This returns the (K, D, D) matrices."""
+    each = _wisharts(prior)
+    free = numpyro.sample(
+        "precision", each.expand([1 if form.tied else size, *each.batch_shape[1:]]).to_event()
+    )
+    return dense(form.matrices(free, (size, prior.columns)))
+
+
+@guide.sample_precision.register(Tied | Uncorrelated)
+def guide_free_precisions(form: Form, q: GaussianComponents) -> Array:
+    return dense(form.matrices(numpyro.sample("precision", pathwise(_wisharts, q)), q.mean.shape))
+
+
+def _wisharts(part: GaussianComponents) -> dist.Distribution:
+    """The distinct ones. A Wishart of size 1 is a gamma distribution."""
+    scale = part.form.free_entries(part.scale)
+    if part.form.correlated:
+        return dist.Wishart(part.dof[: len(scale)], scale, **UNCHECKED)
+    return dist.Gamma(part.dof[: len(scale), None] / 2, 1 / (2 * scale), **UNCHECKED)
+
+
+@model.sample_group_means.register
+def group_means(prior: GroupMeans, mean: Array, precision: Array, rows: Observed) -> Array:
+    normal = dist.MultivariateNormal(
+        mean, precision_matrix=prior.precision * precision, **UNCHECKED
+    )
+    return rows.by_row(
+        numpyro.sample("group_mean", normal.expand([rows.n_groups, rows.size]).to_event())
+    )
+
+
+@guide.sample_group_means.register
+def guide_group_means(own: GroupMeans, q: Any, mean: Array, precision: Array) -> None:
+    root = dist.MultivariateNormal(mean, precision_matrix=precision, **UNCHECKED).scale_tril
+
+    def normal(q: Any) -> dist.Distribution:
+        centre = mean + q.group_means.offset_given(mean - q.mean).swapaxes(0, 1)
+        widths = root / q.group_means.precision.T[..., None, None] ** 0.5
+        return dist.MultivariateNormal(centre, scale_tril=widths, **UNCHECKED)
+
+    numpyro.sample("group_mean", pathwise(normal, q))
+
+
+@guide.share_hidden_values.register
+def gaps(density: GaussianDensity, rows: Observed) -> None:
+    """The Gaussians whose conditionals fill the gaps."""
+    if rows.has_gaps:
+        centres = density.centres(rows.group)
+        to_model(
+            "gap_mean",
+            centres[..., 0] if density.group_centre is None else jnp.moveaxis(centres, -1, 0),
+        )
+        to_model("gap_precision", dense(density.precision))
+
+
+@params.statistics_around.register
+def moments_around(
+    prior: GaussianComponents, rows: Array, count: Array, by_group: Array
+) -> Moments:
+    mean = jnp.where(jnp.isnan(rows), prior.mean, rows)
+    scatter = count[:, None, None] * prior.covariance
+    return Moments(count, mean, scatter, by_group, mean[:, None].repeat(by_group.shape[1], 1))
+
+
+@samplers.sites_of_components.register
+def sites_of(prior: GaussianComponents, draw: GaussianDraws) -> dict[str, Array]:
+    sites = {"precision": prior.form.free_entries(draw.root @ draw.root.mT), "mean": draw.mean}
+    if draw.group_offset is not None:
+        sites["group_mean"] = draw.mean + draw.group_offset.swapaxes(0, 1)
+    return sites
+
+
+@samplers.draw_of_components.register
+def draw_of(prior: GaussianComponents, sites: dict[str, Array], drawn: Components) -> GaussianDraws:
+    offset = (drawn.mean - sites["mean"]).swapaxes(0, 1) if prior.group_means else None
+    return GaussianDraws(
+        sites["mean"], prior.form.stored(jnp.linalg.cholesky(drawn.precision)), offset
+    )

@@ -1,0 +1,33 @@
+"""One step uphill in a number that has no closed-form optimum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vgmm_numpyro.support.arrays import Array
+
+_PROBE, _LONGEST_STEP = 0.05, 1.5
+
+
+def uphill_step(
+    objective: Callable[[Array], Array], limits: tuple[Array, Array], cancelled: Array
+) -> Array:
+    """A checked Newton step from 0, for each of a batch, within these limits.
+
+    `objective` allows one more leading axis. Terms of size `cancelled` cancel in it.
+    """
+    least, most = limits
+    probes = _PROBE * np.array([-1, 0, 1]).reshape(3, *[1] * np.ndim(least))
+    below, here, above = objective(probes)
+    slope, curvature = (above - below) / (2 * _PROBE), (2 * here - above - below) / _PROBE**2
+    step = slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9)
+    step = np.minimum(np.maximum(step, least), most)
+    here -= 1e-14 * (np.abs(here) + cancelled)  # Allow for rounding.
+    for shrink in (0.25, 0.0):  # Back off once, and then stay put.
+        fell = objective(step) < here
+        if not fell.any():
+            break
+        step = np.where(fell, step * shrink, step)
+    return step

@@ -1,0 +1,100 @@
+"""Immutable records of arrays, which become pytrees once JAX is in use."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+from wrapt import register_post_import_hook
+
+from vgmm_numpyro.support.arrays import Array
+
+T = TypeVar("T")
+_HOLDS_ARRAYS: dict[type, dict[str, bool]] = {}
+
+STATIC = {"static": True}
+"""The metadata of a field that is not an array."""
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+def value(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass, and a pytree as soon as anything imports JAX."""
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
+    _HOLDS_ARRAYS[cls] = {field.name: not field.metadata for field in fields}
+    register_post_import_hook(lambda jax: jax.tree_util.register_dataclass(cls), "jax")
+    return cls
+
+
+def map_arrays(function: Callable[..., Array], first: Any, *others: Any) -> Any:
+    """`jax.tree.map` for values and dicts, since a small fit must not wait for JAX's import."""
+    if (fields := _HOLDS_ARRAYS.get(type(first))) is not None:
+        mapped = object.__new__(type(first))  # A frozen dataclass's own constructor is slow.
+        new, old = vars(mapped), vars(first)
+        for name, holds_arrays in fields.items():
+            new[name] = own = old[name]
+            if holds_arrays and own is not None:
+                rest = others and [getattr(other, name) for other in others]
+                new[name] = map_arrays(function, own, *rest)
+        return mapped
+    if type(first) is dict:
+        return {n: map_arrays(function, first[n], *(d[n] for d in others)) for n in first}
+    return None if first is None else function(first, *others)
+
+
+def take(batch: T, index: Array) -> T:
+    """Index the leading axis of every array in a value."""
+    return map_arrays(lambda array: array[index], batch)
+
+
+def reordered(batch: T, order: Array) -> T:
+    """Give each member's components their own order, from the last axis of `order`."""
+    index = (*np.indices(order.shape, sparse=True)[:-1], order)
+    return map_arrays(lambda array: array[index], batch)
+
+
+def stack(values: Sequence[T]) -> T:
+    return map_arrays(lambda *arrays: np.stack(arrays), *values)
+
+
+def concatenate(values: Sequence[T]) -> T:
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *values)
+
+
+def copies(single: T, count: int) -> T:
+    """A batch of one value."""
+    return map_arrays(lambda array: np.broadcast_to(array, (count, *np.shape(array))), single)
+
+
+def for_each_member(by_member: Array, array: Array) -> Array:
+    """One number for each member of a batch, shaped to broadcast against one of its arrays."""
+    return np.reshape(by_member, np.shape(by_member) + (1,) * (np.ndim(array) - np.ndim(by_member)))
+
+
+def without_repeats(array: Array) -> np.ndarray:
+    """An array less its broadcasting: each axis that only repeats has length 1."""
+    array = np.asarray(array)
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
+def read_only(array: Array) -> Any:
+    """A copy that cannot be written to."""
+    return np.broadcast_to(without_repeats(array).copy(), np.shape(array))[()]
+
+
+def flattened(tree: Any, name: str) -> dict[str, Array]:
+    """The arrays in a value or dict, under dotted names."""
+    if (children := _children(tree)) is None:
+        return {name: tree}
+    return {k: v for n, each in children.items() for k, v in flattened(each, f"{name}.{n}").items()}
+
+
+def restored(like: Any, arrays: Mapping[str, Array], name: str) -> Any:
+    """The inverse of `flattened`, given a value of the same types."""
+    names = iter(flattened(like, name))
+    return map_arrays(lambda _: arrays[next(names)], like)
+
+
+def _children(tree: Any) -> dict[str, Any] | None:
+    if (fields := _HOLDS_ARRAYS.get(type(tree))) is not None:
+        tree = {name: getattr(tree, name) for name in fields if fields[name]}
+    return {n: each for n, each in tree.items() if each is not None} if type(tree) is dict else None
