@@ -40,8 +40,8 @@ def elbo_draws(
             repeats = 2 if block.n_rows == 1 else 1  # Enumeration fails on a plate of one row.
             rows = jax.tree.map(partial(np.repeat, repeats=repeats, axis=0), rows)
             terms = _QUICK_TERMS if block.values.size < _FEW_CELLS else _TERMS
-            each = [
-                terms(take(draws, n), params, numbered, rows, (posterior, other))
+            each = [  # Each is waited for, lest two factorise at once: see `IN_TURN`.
+                jax.device_get(terms(take(draws, n), params, numbered, rows, (posterior, other)))
                 for n in range(count)
             ]
             elbo, of_theta, log_ratios = np.array(each).T
