@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 
@@ -11,6 +12,8 @@ XLA_FLAGS = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_s
 if version("jax").startswith("0.10."):  # Later versions refuse this flag.
     XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+gc.set_threshold(100_000)  # Tracing makes many objects, and each collection visits them all.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The workers have a core each.
 
 
