@@ -109,8 +109,40 @@ def test_the_cross_check_catches_a_wrong_formula():
         def log_normaliser(self, hyper):
             return super().log_normaliser(hyper) + 1e-3 * hyper[..., 0]
 
+        def expected_natural(self, hyper):
+            return super().expected_natural(hyper) + np.array([1e-3, 0])
+
     x = COUNTS[:50]
     assert not vg.cross_check(vg.fit(x, 2, family=Wrong(), tol=0, max_iter=50), x)
+
+
+@pytest.mark.parametrize(
+    ("method", "spoil", "cause"),
+    [
+        ("statistics", lambda a: np.moveaxis(a, -1, 0), "Wrong.statistics must give"),
+        ("statistics", tuple, "statistics must give an array .* not tuple"),
+        ("log_base", lambda a: a.sum(-1), "log_base must give"),
+        ("expected_natural", lambda a: a.T, "expected_natural must give"),
+        ("expected_natural", lambda a: a * [1, -1], "not the gradient"),
+        ("log_normaliser", np.negative, "not the gradient"),
+        ("default_prior", np.ravel, r"default_prior must be .* not \(4,\)"),
+        ("natural", np.negative, "not the likelihood's density"),
+        ("unconstrained", lambda a: a * np.nan, "needs unconstrained and constrained"),
+    ],
+)
+def test_a_mistake_in_a_family_is_named(method, spoil, cause):
+    right = getattr(Poisson(), method)
+    wrong = type("Wrong", (Poisson,), {method: lambda _, given: spoil(right(given))})()
+    with pytest.raises(vg.InputError, match=cause):
+        vg.cross_check(vg.fit(COUNTS[:50], 2, family=wrong), COUNTS[:50])
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 1e9])
+@pytest.mark.parametrize("hyper", [None, [1e-3, 1e-3], [1e9, 1e8]])
+def test_a_right_family_passes_those_checks_at_any_scale(size, hyper):
+    prior = vg.Prior(hyperparameters=hyper)
+    fit = vg.fit(np.round(COUNTS[:20] * size), 1, family=Poisson(), prior=prior)
+    assert np.isfinite(fit.posterior.components.sample(np.random.default_rng(0)).theta).all()
 
 
 @pytest.mark.parametrize(

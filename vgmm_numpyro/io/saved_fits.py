@@ -38,6 +38,7 @@ def write(fit: Mapping[str, Any], path: archive.PathLike) -> None:
 
 def read(path: archive.PathLike, family: Family | None) -> dict[str, Any]:
     """The fields of a `Fit`."""
+    require_known_parts(Prior(family=family))
     with archive.reading(path, KIND, VERSION) as (header, arrays):
         if header["version"] == 1:
             _upgrade_from_version_1(header, arrays)

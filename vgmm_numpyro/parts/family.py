@@ -15,8 +15,8 @@ class Family(ABC):
     ln p(theta) = natural(theta) . hyper - log_normaliser(hyper), up to a term in theta alone. So
     the posterior's `hyper` is the prior's plus the sum of the statistics.
 
-    Each method must allow any leading axes. `natural` gets NumPy arrays, `prior` and `likelihood`
-    feed NumPyro, and the other formulas get either kind: see `vg.namespace` and `vg.special`.
+    Each method must allow any leading axes. `default_prior` and `natural` get NumPy arrays, and
+    the others get NumPy's or JAX's: see `vg.namespace` and `vg.special`.
 
     Attributes:
         site: The name of theta in NumPyro and ArviZ.

@@ -14,7 +14,9 @@ from vgmm_numpyro.data.table import Rows, Table
 from vgmm_numpyro.data.units import Rescaling, Units
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.block import Block
+from vgmm_numpyro.parts.components import family_checks
 from vgmm_numpyro.parts.components.bisection import bisections
+from vgmm_numpyro.parts.components.family_checks import name_of
 from vgmm_numpyro.parts.family import Family
 from vgmm_numpyro.parts.interfaces import Collect, Components, Density, Kernel, Origin, Splits
 from vgmm_numpyro.parts.prior import Prior
@@ -24,6 +26,8 @@ from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.forks import float64
 from vgmm_numpyro.support.linalg import TINY, one_hot, stacked_product, sum_by_group
 from vgmm_numpyro.support.values import STATIC, map_arrays, stack, value
+
+_ROWS_TO_CHECK_BY = 7
 
 
 def features(family: Family, x: Float[Array, "D N"], seen: Array) -> tuple[Array, Array]:
@@ -39,10 +43,10 @@ def _checked_features(family: Family, x: Float[Array, "D N"]) -> tuple[Array, Ar
     statistics, log_base = features(family, x, ~np.isnan(x))
     usable = np.isfinite(log_base) & np.isfinite(statistics).all((1, 2))
     if not family.by_column and np.isnan(x).any():
-        raise InputError(f"x has a missing value, and {_name(family)} describes only whole rows")
+        raise InputError(f"x has a missing value, and {name_of(family)} describes only whole rows")
     if not usable.all():
         row = x[:, usable.argmin()].tolist()
-        raise InputError(f"x holds the row {row}, which {_name(family)} does not allow")
+        raise InputError(f"x holds the row {row}, which {name_of(family)} does not allow")
     return statistics, log_base
 
 
@@ -80,16 +84,20 @@ class FamilyComponents(Components):
 
     @classmethod
     def defaults(cls, prior: Prior, table: Table, units: Units) -> dict[str, Array]:
+        family, hyper, source = prior.family, prior.hyperparameters, "prior.hyperparameters"
+        family_checks.require_shapes(family, table.n_columns)
         with table.processes.failing_together():
             for index in table.slices():
-                statistics, _ = _checked_features(prior.family, table.picked(index).scaled())
-        if (hyper := prior.hyperparameters) is None:
-            sample = gather_sample(table, SAMPLE_ROWS, np.random.default_rng(0))
-            hyper = np.asarray(prior.family.default_prior(sample.scaled().T), np.float64)
+                _checked_features(family, table.picked(index).scaled())
+        x = gather_sample(table, SAMPLE_ROWS, np.random.default_rng(0)).scaled()
+        statistics, _ = _checked_features(family, x[:, :_ROWS_TO_CHECK_BY])
+        if hyper is None:
+            hyper, source = np.asarray(family.default_prior(x.T), np.float64), "default_prior"
         if hyper.shape not in (shape := statistics.shape[1:], shape[1:]):
-            raise InputError(f"the prior's hyperparameters must be {shape[1:]} or {shape}")
-        if not np.isfinite(prior.family.log_normaliser(hyper)).all():
-            raise InputError(f"{_name(prior.family)} does not allow the hyperparameters {hyper}")
+            raise InputError(f"{source} must be {shape[1:]} or {shape}, not {hyper.shape}")
+        if not np.isfinite(family.log_normaliser(hyper)).all():
+            raise InputError(f"{name_of(family)} does not allow the hyperparameters {hyper}")
+        family_checks.require_gradient(family, hyper, statistics)
         return {"hyperparameters": np.full(shape, hyper), "resolution": np.zeros(table.n_columns)}
 
     @classmethod
@@ -150,7 +158,10 @@ class FamilyComponents(Components):
         return FamilyPredictive(self)
 
     def sample(self, rng: np.random.Generator) -> FamilyDraws:
-        return FamilyDraws(_drawn(self.family.prior, self.hyperparameters, rng), self.family)
+        family, theta = self.family, _drawn(self.family.prior, self.hyperparameters, rng)
+        # Only draws use `natural`, so no bound would show a mistake in it.
+        family_checks.require_likelihood(family, theta[0], _drawn(family.likelihood, theta[0], rng))
+        return FamilyDraws(theta, family)
 
     def coordinates(self, table: Table) -> FamilyCoordinates:
         return FamilyCoordinates(self, len(table.groups))
@@ -159,14 +170,21 @@ class FamilyComponents(Components):
         return int(np.prod(self.hyperparameters.shape[-2:]))
 
     def unconstrained(self, prior: Self) -> dict[str, Array]:
-        return {"hyperparameters": self.family.unconstrained(self.hyperparameters)}
+        with np.errstate(all="ignore"):
+            free = self.family.unconstrained(self.hyperparameters)
+        if isinstance(free, np.ndarray) and not np.isfinite(free).all():
+            raise InputError(
+                f"{self.title} needs unconstrained and constrained methods that suit its "
+                "hyperparameters; the default ones need them to be positive"
+            )
+        return {"hyperparameters": free}
 
     def constrained(self, free: dict[str, Array]) -> Self:
         return replace(self, hyperparameters=self.family.constrained(free["hyperparameters"]))
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        return _name(self.family)
+        return name_of(self.family)
 
     @property
     def mean(self) -> Float[Array, "K D"]:
@@ -291,17 +309,12 @@ class FamilyCoordinates:
 
     def coefficients(self, posteriors: FamilyComponents) -> tuple[Array, Array]:
         natural = _flat(posteriors.density().natural)
-        return np.pad(natural, [(0, 0), (0, 0), (1, 0)]), np.zeros(
-            (*natural.shape[:2], self.groups, 1)
-        )
+        by_group = np.zeros((*natural.shape[:2], self.groups, 1))
+        return np.pad(natural, [(0, 0), (0, 0), (1, 0)]), by_group
 
 
 def _flat(array: Float[Array, "... C S"]) -> Array:
     return array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])
-
-
-def _name(family: Family) -> str:
-    return type(family).__name__
 
 
 def _drawn(distribution: Any, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
