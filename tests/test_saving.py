@@ -35,7 +35,8 @@ def assert_same(first, second):
     for field in fields(first):
         pair = [getattr(fit, field.name) for fit in (first, second)]
         assert_equal(*(flattened(each, "") if is_dataclass(each) else each for each in pair))
-    assert (first.prior.form, first.prior.classes) == (second.prior.form, second.prior.classes)
+    assert first.prior.structure == second.prior.structure
+    assert first.prior.classes == second.prior.classes
 
 
 @pytest.mark.parametrize(

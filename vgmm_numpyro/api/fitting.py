@@ -111,7 +111,7 @@ def fit(
     kept_progress = _checkpoint(checkpoint, table, priors, settings)
     with progress_bar(progress) as tick:
         settings = replace(settings, monitor=Monitor(tick, kept_progress))
-        result = (_best if method == "cavi" else _stochastic)(table, priors, settings)
+        result = (_best if method == "cavi" else _under_default_prior)(table, priors, settings)
     if tol != 0 and not result.converged:
         message = (
             f"the fit did not converge in max_iter={result.n_iter} iterations; "
@@ -162,7 +162,7 @@ def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     return max((solve(table, prior, settings) for prior in priors), key=lambda each: each.merit).fit
 
 
-def _stochastic(table: Table, priors: list[Prior], settings: Settings) -> Fit:
+def _under_default_prior(table: Table, priors: list[Prior], settings: Settings) -> Fit:
     """Whatever of K and the prior is not given comes from the default fit."""
     if settings.size and len(priors) == 1 and not left_out(priors[0], "learned"):
         return _best(table, priors, settings)

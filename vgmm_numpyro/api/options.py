@@ -91,9 +91,8 @@ def rival_priors(prior: Any, vary: Any, grouped: bool, **choices: Any) -> list[P
         if name.startswith("group_") and not (grouped or prior.groups):
             raise InputError(f"prior.{name} needs groups")
         if not name.startswith("group_") and not (replaced and prior.resolution is not None):
-            raise InputError(
-                f"prior.{name} has no place in a model with these tails or this family"
-            )
+            hint = '; pass tails="student"' * (name == "tail_dof")
+            raise InputError(f"prior.{name} has no place in a model of these parts{hint}")
     return [each.changed(dict.fromkeys(each.given().keys() - origins(each))) for each in rivals]
 
 
@@ -109,8 +108,10 @@ def _checked_vary(vary: Any, prior: Prior, grouped: bool) -> tuple[str, ...]:
         raise InputError('vary must name "weights", "means" or both')
     for aspect in asked:
         one_of("vary" if prior.family is None else "with a family, vary", aspect, possible)
-    if "weights" in asked and prior.process == "stick_breaking":
-        raise InputError('weights that vary by group cannot be sticks; pass vary="means"')
+    if "weights" in asked and prior.process != "dirichlet":
+        raise InputError(
+            'weights that vary by group are Dirichlet, and cannot be sticks; pass vary="means"'
+        )
     return tuple(aspect for aspect in VARIES if aspect in asked)
 
 

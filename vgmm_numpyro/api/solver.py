@@ -156,7 +156,7 @@ def _stochastic(problem: Problem, prior: Prior, start: Summary, settings: Settin
         from vgmm_numpyro.ppl.svi import svi_optimiser  # NumPyro is slow to import.
 
         posterior = model.updated(start)
-        if isinstance(init, Fit) and init.prior.form == prior.form:
+        if isinstance(init, Fit) and init.prior.structure == prior.structure:
             posterior = init.posterior.rescaled(table.units.inward)
         optimiser = svi_optimiser(
             table, prior.sized(len(start.count)), posterior, settings.batch_size, settings.seed

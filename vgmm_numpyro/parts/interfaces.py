@@ -123,7 +123,7 @@ class Weights(Part):
     @property
     @abstractmethod
     def log_normaliser(self) -> Float[Array, "*batch"]:
-        """A posterior's, less its prior's, is the log evidence of the assignments."""
+        """Of the density of pi. An update raises it by the log evidence of the assignments."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Float[Array, "*batch *G K"]: ...

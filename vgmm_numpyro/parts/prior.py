@@ -37,7 +37,7 @@ class Prior:
         groups: The groups' names.
         classes: The class that each component belongs to, or None for one that is free.
         missing: Whether rows may have gaps, which a model under `jax.jit` cannot see for itself.
-        tails: "gaussian", or "student" for Student-t components. `vg.fit` uses it as `covariance`.
+        tails: "gaussian", or "student" for Student-t components, unless `vg.fit` is told.
         tail_dof: The Student-t's degrees of freedom: a number, or one for each component.
         family: Your own `vg.Family`, in place of Gaussians.
         hyperparameters: Those of its conjugate prior.
@@ -69,8 +69,8 @@ class Prior:
         return {name: getattr(self, name) for name in numeric if getattr(self, name) is not None}
 
     @property
-    def form(self) -> tuple[Any, ...]:
-        """Posteriors under priors of one form and one K have the same parameters."""
+    def structure(self) -> tuple[Any, ...]:
+        """Posteriors under priors of one structure and one K have the same parameters."""
         return self.covariance, self.process, self.vary, self.groups, self.tails, type(self.family)
 
     @property

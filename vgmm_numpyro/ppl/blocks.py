@@ -10,7 +10,7 @@ from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl import guide, model
 from vgmm_numpyro.ppl.inputs import Observed, inputs
 from vgmm_numpyro.ppl.marginal import observe_mixture
-from vgmm_numpyro.ppl.params import Fitted, declared
+from vgmm_numpyro.ppl.params import Fitted, as_param_sites
 from vgmm_numpyro.support.arrays import Array
 
 
@@ -88,7 +88,7 @@ class Expected(NamedTuple):
 def guide_weights(fit: Fitted, groups: Any = None) -> Array:
     """The guide for `weights`. It returns E[ln pi], in the shape that `weights` returns."""
     p, rows = inputs(fit.prior, groups=groups)
-    guide.sample_weights(q := declared(fit.posterior.weights, p.weights))
+    guide.sample_weights(q := as_param_sites(fit.posterior.weights, p.weights))
     return rows.log_weights(q)
 
 
@@ -97,7 +97,7 @@ def guide_components(fit: Fitted, groups: Any = None) -> Expected:
     if fit.posterior.group_means and groups is None:
         raise InputError("this fit's means vary by group, so guide_components needs groups")
     p, rows = inputs(fit.prior, groups=groups if fit.posterior.group_means else None)
-    q = declared(fit.posterior.components, p.components, compose(fit.prior).components)
+    q = as_param_sites(fit.posterior.components, p.components, compose(fit.prior).components)
     guide.sample_components(q)
     return Expected(q.density(), rows.group)
 

@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed, checked_inputs
-from vgmm_numpyro.ppl.params import declared, unfitted
+from vgmm_numpyro.ppl.params import as_param_sites, initial_posterior
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.ppl.row_weights import repeated
 from vgmm_numpyro.support.arrays import Array
@@ -24,7 +24,7 @@ def guide(
 ) -> None:
     """The guide for `model`. Run it with `TraceEnum_ELBO(max_plate_nesting=1)`."""
     p, rows = checked_inputs(x, prior, sample_weight, groups, labels)
-    q = declared(unfitted(p, rows), p)  # The posterior's parameters, as `numpyro.param` sites.
+    q = as_param_sites(initial_posterior(p, rows), p)
     sample_weights(q.weights)
     sample_components(q.components)
     sample_assignments(rows.log_weights(q.weights), q.components.density(), rows)

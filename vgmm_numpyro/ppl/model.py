@@ -1,7 +1,8 @@
 """The Bayesian Gaussian mixture of PRML 10.2, with NumPyro's own densities.
 
 Each function below is the textbook's statement. Another kind of part, such as stick-breaking
-weights, registers its own statement under that function, in `sites/`.
+weights, registers its own statement under that function, in `sites/`. `UNCHECKED` only turns off
+NumPyro's validation, and `guided` says that a guide gives the distribution of any hidden values.
 """
 
 from functools import singledispatch

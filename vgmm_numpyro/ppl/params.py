@@ -48,7 +48,8 @@ def guide_posterior(params: Mapping[str, Array], prior: Prior) -> Model:
     }
     weights, components = compose(map_arrays(np.asarray, prior)).parts
     # A model of the user's may have weights of its own.
-    weights = weights.constrained(free) if "concentration_total" in free else weights
+    if weights.unconstrained(weights).keys() <= free.keys():
+        weights = weights.constrained(free)
     return Model(weights, components.constrained(free))
 
 
@@ -56,7 +57,7 @@ def to_params(posterior: Model, prior: Model) -> dict[str, Array]:
     return {f"q_{name}": array for name, array in posterior.unconstrained(prior).items()}
 
 
-def declared(start: Any, prior: Any, frame: Any = None) -> Any:
+def as_param_sites(start: Any, prior: Any, frame: Any = None) -> Any:
     """The current posterior of a model or a part, whose parameters begin at `start`.
 
     `frame` is `prior` on NumPy, whose float64 keeps the start's digits.
@@ -67,7 +68,7 @@ def declared(start: Any, prior: Any, frame: Any = None) -> Any:
     )
 
 
-def unfitted(prior: Model, rows: Observed) -> Model:
+def initial_posterior(prior: Model, rows: Observed) -> Model:
     """Where the parameters start without `init_params`: each component at one of the rows."""
     count, groups = jnp.full(rows.size, len(rows.x) / rows.size), max(rows.n_groups, 1)
     by_group = count[:, None].repeat(groups, 1) / groups

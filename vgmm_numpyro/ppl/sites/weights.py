@@ -24,7 +24,7 @@ def sticks(prior: StickBreaking, rows: Observed) -> Array:
     """Each component takes a share of what is left, and the last takes it all."""
     if rows.size == 1:  # There is no stick to break.
         return model.sample_weights(Dirichlet(prior.concentration), rows)
-    shares = numpyro.sample("sticks", dist.Beta(1.0, prior.remainder[:-1]).to_event())
+    shares = numpyro.sample("sticks", _betas(prior).to_event())
     # In logarithms, because a product of small remainders would underflow.
     log_weights = jnp.pad(jnp.log(shares), (0, 1)) + jnp.pad(jnp.log1p(-shares).cumsum(), (1, 0))
     numpyro.deterministic("weights", jnp.exp(log_weights))
@@ -35,15 +35,14 @@ def sticks(prior: StickBreaking, rows: Observed) -> Array:
 def guide_sticks(q: StickBreaking) -> None:
     if len(q.concentration) == 1:
         return guide.sample_weights(Dirichlet(q.concentration))
-    numpyro.sample(
-        "sticks", pathwise(lambda q: dist.Beta(q.concentration[:-1], q.remainder[:-1]), q)
-    )
+    numpyro.sample("sticks", pathwise(_betas, q))
 
 
 @samplers.sites_of_weights.register
 def sticks_of(prior: StickBreaking, weights: Array) -> dict[str, Array]:
-    return (
-        {"sticks": (weights / weights[::-1].cumsum()[::-1])[:-1]}
-        if len(weights) > 1
-        else {"weights": weights}
-    )
+    left = weights[::-1].cumsum()[::-1]
+    return {"sticks": (weights / left)[:-1]} if len(weights) > 1 else {"weights": weights}
+
+
+def _betas(weights: StickBreaking) -> dist.Distribution:
+    return dist.Beta(weights.concentration[:-1], weights.remainder[:-1])
