@@ -8,6 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/vgmm fit examples/data/faithful.csv --check
 
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q vgmm_numpyro
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/.installed-dev

@@ -5,7 +5,7 @@ The search over K, the cross-check and the ArviZ export then come with it.
 
 import arviz as az
 import numpy as np
-import numpyro.distributions as dist
+from numpyro import distributions as dist
 
 import vgmm_numpyro as vg
 

@@ -1,10 +1,10 @@
 """Users' own families: the example's, which goes by column, and one of whole rows."""
 
 import numpy as np
-import numpyro.distributions as dist
 import pytest
 from cases import ROOT, Poisson, same_partition, with_gaps
 from numpy.testing import assert_allclose
+from numpyro import distributions as dist
 from scipy import stats
 
 import vgmm_numpyro as vg
