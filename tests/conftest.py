@@ -1,5 +1,6 @@
 import gc
 import os
+import tempfile
 from importlib.metadata import version
 
 import numpy as np
@@ -7,14 +8,33 @@ import pytest
 
 from vgmm_numpyro.inference.estep import backend
 
-# Most of the suite's time goes on compiling small programs, so XLA is told to be quick about it.
-XLA_FLAGS = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+# Most of the suite's time goes on compiling small programs, so JAX is told to be quick about it.
+# Workers and examples inherit these settings, and share what they compile.
+COMPILED = tempfile.TemporaryDirectory()
+XLA_FLAGS = "--xla_cpu_parallel_codegen_split_count=1"
 if version("jax").startswith("0.10."):  # Later versions refuse this flag.
-    XLA_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
-os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
-os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+    XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
+for name, setting in {
+    "XLA_FLAGS": XLA_FLAGS,
+    "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+    "JAX_COMPILATION_CACHE_DIR": COMPILED.name,
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "OPENBLAS_NUM_THREADS": "1",  # The workers have a core each.
+}.items():
+    os.environ.setdefault(name, setting)
 gc.set_threshold(100_000)  # Tracing makes many objects, and each collection visits them all.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The workers have a core each.
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """For tests that spend longer running programs than compiling them."""
+    import jax
+
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(params=["numpy", "jax"])

@@ -112,6 +112,7 @@ def test_large_data_is_checked_in_bounded_blocks(monkeypatch):
     assert sum(sizes) == len(x) > max(sizes)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_a_wide_fit_does_not_deadlock():
     program = """
 import numpy as np, vgmm_numpyro as vg

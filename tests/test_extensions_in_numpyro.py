@@ -83,6 +83,7 @@ def test_other_methods_reach_the_closed_form(method, batch_size):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
     x, group = Sites(1, groups=3, apart=4, shift=0.3, alpha=30).rows(150)
     x, names = with_gaps(x, 0.25), np.array(["u", "v", "w"])[group]

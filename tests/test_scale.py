@@ -34,6 +34,7 @@ def test_a_memory_map_gives_the_same_fit(annotated, tmp_path, monkeypatch):
     assert_allclose(streamed.covariances, held.covariances, atol=1e-9)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_the_heap_does_not_grow_with_a_memory_map(tmp_path, monkeypatch):
     monkeypatch.setattr(compiled, "SMALL_COPY", 0)
     peaks = []

@@ -165,6 +165,7 @@ def test_a_halo_over_several_clusters_is_shared_among_them():
     )
 
 
+@pytest.mark.usefixtures("optimised")
 def test_extra_steps_do_not_pass_for_the_gain_of_a_split():
     rng = np.random.default_rng(1)
     means = 4 * np.random.default_rng(0).normal(size=(5, 4))
