@@ -41,7 +41,7 @@ def cold(x, peer_seconds):
         )
         jobs = [
             ("Old Faithful, beside the sweep", FAITHFUL, best(fresh, "-c", READ + SWEEP, FAITHFUL)),
-            ("300,000 x 10, beside 24 slots, warm", large, peer_seconds),
+            ("300,000 x 10, beside 24 components, warm", large, peer_seconds),
         ]
         for job, path, theirs in jobs:
             for name, command in INTERFACES.items():
@@ -55,7 +55,7 @@ def accuracy(x, labels):
     for name, fit in (
         ("Ours, with JAX's start", vg.fit),
         ("Ours, warm", vg.fit),
-        ("24 slots", peer.fit),
+        ("24 components", peer.fit),
     ):
         seconds, model = timed(fit, x)
         row(name, f"{seconds:.2f}", f"{adjusted_rand_score(labels, model.predict(x)):.4f}")
