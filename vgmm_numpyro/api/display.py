@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vgmm_numpyro.data.table import column_labels, rounding_noise
-from vgmm_numpyro.parts.summary import active
 
 if TYPE_CHECKING:
     from vgmm_numpyro.api.fit import Fit
@@ -49,7 +48,7 @@ class Account:
 
 
 def account(fit: Fit, max_columns: int | None) -> Account:
-    shown, components = active(fit.counts), fit.posterior.components
+    shown, components = fit.summary.active, fit.posterior.components
     means, variances = fit.means[shown], components.variances[shown]
     names = column_labels(fit.columns if means.shape[1] == fit.n_columns else None, means.shape[1])
     columns = [

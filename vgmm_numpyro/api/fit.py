@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,8 @@ from vgmm_numpyro.parts.family import Family
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.predictive import Predictive
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.parts.weights.dirichlet import Dirichlet
 from vgmm_numpyro.support.archive import PathLike
 from vgmm_numpyro.support.arrays import Array
@@ -58,6 +59,7 @@ class Fit(Predictor):
         missed: If there were gaps, how many of each component's rows lack each column: (K, G, D)
             by group, or (K, 1, D).
         tol, dtype: As `vg.fit` had them.
+        cut: The number of clusters that `with_clusters` chose, if it did.
     """
 
     prior: Prior
@@ -75,6 +77,7 @@ class Fit(Predictor):
     missed: np.ndarray | None
     tol: float
     dtype: str
+    cut: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("prior", "posterior", "summary", "elbo_trace", "missed"):
@@ -84,18 +87,18 @@ class Fit(Predictor):
 
     @property
     def counts(self) -> np.ndarray:
-        """N_k, the rows that each component holds, (K,)."""
-        return self.summary.count
+        """The rows that each component holds, (K,). N_k is this over `prior.design_effect`."""
+        return read_only(self.summary.count * self.prior.design_effect)
 
     @property
     def n_components(self) -> int:
         """K, empty components included."""
-        return len(self.counts)
+        return len(self.summary.count)
 
     @property
     def n_active(self) -> int:
-        """The number of components that hold at least half a row."""
-        return len(active(self.counts))
+        """The number of components that hold rows."""
+        return len(self.summary.active)
 
     @property
     def n_columns(self) -> int:
@@ -167,7 +170,7 @@ class Fit(Predictor):
         """The posterior without its groups."""
         weights, components = self.posterior.weights, self.posterior.components
         if weights.by_group:
-            weights = Dirichlet(self.counts + self.prior.group_base)
+            weights = Dirichlet(self.summary.count + self.prior.group_base)
         if self.posterior.group_means:
             components = replace(self._gaussians, group_means=SharedMeans())
         return Model(weights, components)
@@ -180,16 +183,27 @@ class Fit(Predictor):
     # Clusters
 
     @cached_property
+    def tree(self) -> Tree:
+        """The tree over the active components. With labels, each class is one of its branches."""
+        prior, noise = compose(self.prior).components, rounding_noise(self.prior.resolution)
+        tree = self.posterior.components.tree(prior, self.summary, noise)
+        return replace(tree, default=self._class_places[tree.leaves]) if self.prior.classes else tree
+
+    @cached_property
     def clustering(self) -> dict[int, int]:
         """The cluster of each component that belongs to one. With labels, each class is one."""
-        if not self.prior.classes:
-            members, clusters = self.posterior.components.clusters(self.weights, self.summary)
-        else:
-            owner = class_numbers(self.prior.classes)
-            members = np.union1d(active(self.counts), np.flatnonzero(owner != UNKNOWN))
-            firsts = np.where(owner == UNKNOWN, np.arange(len(owner)), owner)
-            clusters = np.unique(firsts[members], return_inverse=True)[1]
+        if self.cut or not self.prior.classes:
+            return self.tree.cut(self.cut)
+        owned = np.flatnonzero(class_numbers(self.prior.classes) != UNKNOWN)
+        members = np.union1d(self.summary.active, owned)
+        clusters = np.unique(self._class_places[members], return_inverse=True)[1]
         return dict(zip(members.tolist(), clusters.tolist(), strict=True))
+
+    @property
+    def _class_places(self) -> np.ndarray:
+        """The first component of each component's class, or a free one's own place."""
+        owner = class_numbers(self.prior.classes)
+        return np.where(owner == UNKNOWN, np.arange(len(owner)), owner)
 
     @property
     def n_clusters(self) -> int:
@@ -198,23 +212,32 @@ class Fit(Predictor):
     @property
     def cluster_names(self) -> list[Any]:
         """Each cluster's class, or else "cluster 0" and so on."""
-        classes = dict(enumerate(self.prior.classes))
+        classes = {} if self.cut else dict(enumerate(self.prior.classes))
         names = {c: classes.get(k) for k, c in self.clustering.items()}
         return [
             f"cluster {c}" if names.get(c) is None else names[c] for c in range(self.n_clusters)
         ]
 
-    def clusters(self, x: Any, *, groups: Any = None) -> np.ndarray:
-        """Like `predict`, but components with no dip in density between them count as one, (N,)."""
-        return self._by_row(x, groups, lambda logits: best(self._cluster_shares(logits)))
+    def with_clusters(self, n: int | None) -> Fit:
+        """The same fit, with the tree's cut into `n` as its clusters. None restores the default."""
+        if n is not None:
+            self.tree.cut(n)  # Refuses a number that it cannot give.
+        return replace(self, cut=None if n is None else int(n))
 
-    def cluster_proba(self, x: Any, *, groups: Any = None) -> np.ndarray:
-        """Each cluster's probability, (N, `n_clusters`)."""
-        return self._by_row(x, groups, lambda logits: self._cluster_shares(logits).T)
+    def clusters(self, x: Any, n: int | None = None, *, groups: Any = None) -> np.ndarray:
+        """Each row's likeliest cluster, (N,), among the default ones or among `n`."""
+        shares = self._cluster_shares(n)
+        return self._by_row(x, groups, lambda logits: best(shares(logits)))
 
-    def _cluster_shares(self, logits: Array) -> Array:
-        members = np.equal.outer(range(self.n_clusters), list(self.clustering.values()))
-        return members @ softmax(logits[list(self.clustering)])
+    def cluster_proba(self, x: Any, n: int | None = None, *, groups: Any = None) -> np.ndarray:
+        """Each cluster's probability, (N, `n_clusters`), or (N, `n`)."""
+        shares = self._cluster_shares(n)
+        return self._by_row(x, groups, lambda logits: shares(logits).T)
+
+    def _cluster_shares(self, n: int | None) -> Callable[[Array], Array]:
+        clustering = self.clustering if n is None else self.tree.cut(n)
+        members = np.equal.outer(range(max(clustering.values()) + 1), list(clustering.values()))
+        return lambda logits: members @ softmax(logits[list(clustering)])
 
     # Rows
 

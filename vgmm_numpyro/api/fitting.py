@@ -15,6 +15,7 @@ from vgmm_numpyro.api.options import Settings
 from vgmm_numpyro.api.solver import solve
 from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.annotations import annotated, numbered_as, shared_among
+from vgmm_numpyro.data.ordering import gather_in_order
 from vgmm_numpyro.data.processes import Processes, is_spread
 from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import Table
@@ -26,6 +27,8 @@ from vgmm_numpyro.parts.family import Family
 from vgmm_numpyro.parts.prior import BY_COMPONENT, Prior
 from vgmm_numpyro.support.archive import PathLike
 from vgmm_numpyro.support.values import flattened
+
+_ROWS_TO_SHOW_CLUSTERS = 30
 
 
 def fit(
@@ -93,8 +96,11 @@ def fit(
 
     table_of = init.matching_table if isinstance(init, Fit) else as_table
     table, kept = read_rows(table_of, x, (sample_weight, groups, labels), processes)
-    if table.count < 1.5 < table.n_rows / 2:
-        message = "sample_weight counts rows, and these add up to about one; divide by their mean"
+    if table.count < min(table.n_rows, _ROWS_TO_SHOW_CLUSTERS) and table.n_rows > 3:
+        message = (
+            f"sample_weight counts rows, and these add up to only {table.count:.3g}; "
+            "pass counts, or multiply shares or densities up to the number of observations"
+        )
         warnings.warn(message, stacklevel=2)
     with processes.failing_together():
         init_size = init.n_components if isinstance(init, Fit) else None
@@ -108,6 +114,8 @@ def fit(
     batch_size = arguments.checked_batch_size(batch_size, table.n_rows)
     settings = replace(settings, size=size, init=init, batch_size=batch_size)
 
+    if init is None and tol != 0:  # With those, there is no search to speak of.
+        table = gather_in_order(table)
     kept_progress = _checkpoint(checkpoint, table, priors, settings)
     with progress_bar(progress) as tick:
         settings = replace(settings, monitor=Monitor(tick, kept_progress))
@@ -144,7 +152,8 @@ def _checkpoint(
     texts |= {name: [getattr(each, name) for each in priors] for name in ("covariance", "tails")}
     texts |= {"components": settings.size, "family": type(prior.family).__name__}
     texts |= {"vary": prior.vary, "groups": prior.groups, "labels": prior.classes}
-    texts["prior"] = prior.process, list(prior.given()), digest(flattened(prior, "").values())
+    texts["prior"] = prior.process, prior.design_effect, list(prior.given())
+    texts["prior"] += (digest(flattened(prior, "").values()),)
     start = {"prior": init.prior, "posterior": init.posterior} if isinstance(init, Fit) else init
     texts["init"] = init is not None and table.processes.gather_json(
         digest(flattened(start, "").values())
@@ -181,7 +190,7 @@ def _under_default_prior(table: Table, priors: list[Prior], settings: Settings) 
 
 def warn_if_local(result: Fit, default: Fit) -> None:
     """Say so if `result` ended well short of a default fit under the same prior."""
-    if (gap := default.elbo - result.elbo) > 1 + 1e-3 * result.counts.sum():
+    if (gap := default.elbo - result.elbo) > 1 + 1e-3 * result.summary.count.sum():
         message = (
             f"this start led to a local optimum, {gap:.1f} nats below the default fit's; "
             "try another seed, or pass init"

@@ -10,7 +10,10 @@ import numpy as np
 
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.api.options import Settings, max_size
+from vgmm_numpyro.data.replication import gather_design_effect
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.ties import gather_resolution
+from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.inference.estep.backend import e_step_for, is_small
 from vgmm_numpyro.inference.estep.summarised import Stream, once_if_labelled
@@ -19,7 +22,7 @@ from vgmm_numpyro.inference.optimise.driver import Run, run
 from vgmm_numpyro.inference.optimise.problem import Problem
 from vgmm_numpyro.inference.optimise.stochastic import StochasticAscent, natural_gradients
 from vgmm_numpyro.inference.search import strategy
-from vgmm_numpyro.inference.search.climb import Explorer
+from vgmm_numpyro.inference.search.climb import Budget, Explorer
 from vgmm_numpyro.inference.search.starts import rough_start
 from vgmm_numpyro.parts import compose
 from vgmm_numpyro.parts.interfaces import Learning
@@ -42,13 +45,18 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     """Any method but "cavi" needs a complete prior."""
     past, init, size = settings.past, settings.init, settings.size
     units = past.units if past else compose.kinds(given)[1].units(given, table, settings.dtype)
+    estimated = compose.left_out(given, "estimated") | (set() if size else {"components"})
+    table, prior = _allowing_for_ties(table, given, units)
+    if given.design_effect is None and compose.estimates_rounding(given):
+        estimated |= {"design_effect"}
     count = table.count + (past.summary.count.sum() if past else 0)
     learning = Learning(compose.left_out(given, "learned"), count, given)
-    prior = compose.completed(given, table, units)
+    prior = compose.completed(prior, table, units)
     if isinstance(init, Fit) and init.prior.covariance == given.covariance:
         prior = prior.changed({n: a for n, a in init.prior.given().items() if n in learning.fields})
     table, scaled = table.in_units(units, prior.resolution), compose.in_units(prior, units)
-    initial = cache(partial(compose.initial_model, scaled, learning))
+    resizable = not given.classes and all(np.ptp(a) == 0 for a in scaled.by_component().values())
+    initial = cache(partial(compose.initial_model, scaled.unsized() if resizable else scaled, learning))
     settings = replace(settings, monitor=settings.monitor.of(f"{given.covariance} {given.tails}"))
 
     components = initial(size or 1).components
@@ -56,7 +64,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         e_step = Stream(rows, past) if past else once_if_labelled(rows, components)
         relabel = init is None and not given.classes
         problem = Problem(e_step, initial, learning, relabel, size or 1, max_size(table, given))
-        problem = problem if size else strategy.charged_for_repeats(problem)
+        problem = replace(problem, resizable=resizable, blurs_ties=compose.estimates_rounding(given))
         try:
             result, scores = _optimised(problem, scaled, settings)
         except np.linalg.LinAlgError as error:
@@ -77,7 +85,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     fit = Fit(
         prior=prior.sized(state.size).changed({name: found[name] for name in learning.fields}),
         learned=learning.fields,
-        estimated=compose.left_out(given, "estimated") | (set() if size else {"components"}),
+        estimated=estimated,
         posterior=state.posterior.rescaled(units.outward),
         summary=state.basis.rescaled(units.outward),
         elbo=float(state.elbo + offset),
@@ -95,6 +103,17 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     return Solution(fit, fit.scores[state.size] - cost, result.trace[:, 1])
 
 
+def _allowing_for_ties(table: Table, prior: Prior, units: Units) -> tuple[Table, Prior]:
+    """The discounted rows, and the prior with their design effect and resolution."""
+    if prior.design_effect is None:
+        estimating = compose.estimates_rounding(prior)
+        prior = replace(prior, design_effect=gather_design_effect(table, units) if estimating else 1.0)
+    table = table.discounted(prior.design_effect)
+    if "resolution" in compose.left_out(prior, "estimated"):
+        prior = replace(prior, resolution=gather_resolution(table, units.step))
+    return table, prior
+
+
 def _optimised(
     problem: Problem, prior: Prior, settings: Settings
 ) -> tuple[Run[Any], dict[int, float]]:
@@ -102,7 +121,10 @@ def _optimised(
 
     def started() -> dict[str, Any]:
         rng = np.random.default_rng(settings.seed)
-        explorer = Explorer(problem, settings.size, rng, strategy.RACE_STEPS, settings.monitor)
+        budget = Budget.for_rows(problem.table.n_rows)
+        explorer = Explorer(
+            problem, settings.size, rng, strategy.RACE_STEPS, settings.monitor, budget
+        )
         model, summary = _start(explorer, settings)
         return {"prior": model, "summary": summary, "scores": list(explorer.scores.items())}
 

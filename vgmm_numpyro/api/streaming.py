@@ -23,7 +23,7 @@ from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.summarised import Past
 from vgmm_numpyro.parts.compose import compose, in_units, kinds
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.linalg import diagonal
 from vgmm_numpyro.support.values import take
@@ -86,7 +86,7 @@ def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
 def _resolution(fit: Fit, seen: np.ndarray, sample: Table) -> np.ndarray:
     """New rows can show a finer step, or the first one of a column that had been constant."""
     old, new = fit.prior.resolution, scaling.rounding_steps(sample)
-    alive = active(fit.counts)
+    alive = fit.summary.active
     noise, means = seen[alive].sum(0) * rounding_noise(old), fit.summary.mean[alive]
     total = (
         diagonal(fit.summary.scatter[alive]).sum(0) + fit.counts[alive] @ (means - means[0]) ** 2
@@ -98,7 +98,7 @@ def _resolution(fit: Fit, seen: np.ndarray, sample: Table) -> np.ndarray:
 
 def _with_stand_ins(summary: Summary, sample: Table) -> Table:
     """Two rows, a deviation to either side of its mean, stand for each old component."""
-    old = take(summary, active(summary.count))
+    old = take(summary, summary.active)
     if not hasattr(old.statistics, "scatter"):  # Such components are fitted in the rows' units.
         return sample
     widths = np.sqrt(np.abs(diagonal(old.scatter)) / old.count[:, None])

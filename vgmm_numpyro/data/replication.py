@@ -1,63 +1,124 @@
-"""How often rows are repeated, beyond what their rounding explains."""
+"""The design effect: how many rows are worth one that was drawn independently.
+
+Rows that agree exactly, where chance would not make them, are one observation. That covers survey
+weights, whole weights, resampled rows and subjects who were seen many times.
+"""
 
 from __future__ import annotations
 
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.ties import grid_cells, row_keys
 from vgmm_numpyro.data.units import Units
-from vgmm_numpyro.support.threads import in_threads
+from vgmm_numpyro.support.arrays import Array, Float
 
-_SAMPLE_ROWS = 2048
-_FEWEST_ROWS = 10
-_HASH_BITS = 17
-
-
-def gather_replication(table: Table) -> tuple[float, int]:
-    """The typical number of copies of a row, and how many distinct rows that was judged on."""
-    units = table.units
-    sample = gather_sample(table, _SAMPLE_ROWS, np.random.default_rng(0)).values
-    sample = sample[~np.isnan(sample).any(1)]  # Rows with few values match by chance.
-    if not len(sample):
-        return 1.0, 1
-    keys, first = np.unique(_keys(sample, units), return_index=True)
-
-    def tally(rows: slice) -> np.ndarray:
-        found = _keys(table.values[rows], units)
-        # A small hash table turns most rows away before the search, which is far slower.
-        hits = np.flatnonzero(marked[_hashed(found)])
-        place = np.searchsorted(keys[:-1], found[hits])
-        weights = 1.0 if table.weights is None else table.weights[rows][hits]
-        return np.bincount(place, (keys[place] == found[hits]) * weights, len(keys))
-
-    marked = np.zeros(2**_HASH_BITS, bool)
-    marked[_hashed(keys)] = True
-    own = reduce(np.add, in_threads(tally, table.slices()))
-    copies = table.processes.gather_sum(own)
-    if np.mean(copies > 1) < 0.1:
-        return 1.0, len(keys)
-
-    from scipy.spatial import KDTree  # Slow to import, and seldom needed.
-
-    # Rounding piles rows onto neighbouring cells. Copies of an isolated row have another cause.
-    cells = (sample[first] - units.centre) / units.step
-    gaps, _ = KDTree(cells).query(cells, k=[2], p=np.inf, distance_upper_bound=1.5 + 1e-6)
-    copies = copies[np.isinf(gaps[:, 0])]
-    if len(copies) < _FEWEST_ROWS:
-        return 1.0, len(keys)
-    return max(float(np.minimum(copies, np.quantile(copies, 0.9)).mean()), 1.0), len(keys)
+_MOST_ROWS = 8192
+_PROBES, _TWIN_PROBES = 256, 32
+_FEWEST_ROWS, _FEWEST_ON_THE_FRINGE = 20, 5
+_SOME, _NEARLY_ALL = 0.1, 0.9
+_ONCE = 1 + 1e-9
 
 
-def _keys(x: np.ndarray, units: Units) -> np.ndarray:
-    """One number for each row, exactly equal for equal rows, which BLAS does not promise."""
-    z = units.scaled(x)
-    return (z * np.random.default_rng(0).uniform(1, 2, (len(z), 1))).sum(0)
+class _Distinct(NamedTuple):
+    """Distinct rows, from the centre outwards, and the copies of each."""
+
+    values: Float[Array, "N D"]
+    radius: Float[Array, " N"]
+    copies: Float[Array, " N"]
+
+    def merged(self) -> _Distinct:
+        """With equal rows as one, and only the innermost if there are too many."""
+        _, first, row = np.unique(row_keys(self.values), return_index=True, return_inverse=True)
+        order = self.radius[first].argsort(kind="stable")[:_MOST_ROWS]
+        copies = np.bincount(row, self.copies)[order]
+        return _Distinct(self.values[first[order]], self.radius[first[order]], copies)
 
 
-def _hashed(keys: np.ndarray) -> np.ndarray:
-    return (
-        keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _HASH_BITS)
-    ).view(np.int64)
+def gather_design_effect(table: Table, units: Units) -> float:
+    rows = _gather_central_rows(table, units)
+    whole = _copies_beyond_chance(rows, _SOME)
+    if table.n_columns < 3 or (fixed := _columns_of_twins(rows)).mean() <= 0.5 or fixed.all():
+        return whole
+    subjects = rows._replace(values=rows.values[:, fixed]).merged()
+    # The mean of the columns' own design effects, as in Rao and Scott (1981).
+    return max(whole, float(np.where(fixed, _copies_beyond_chance(subjects, _NEARLY_ALL), whole).mean()))
+
+
+def _gather_central_rows(table: Table, units: Units) -> _Distinct:
+    """All the rows near the centre. Unlike a sample, they include their copies and neighbours."""
+
+    def joined(parts: list[_Distinct]) -> _Distinct:
+        return _Distinct(*map(np.concatenate, zip(*parts, strict=True))).merged()
+
+    parts, waiting, limit = [], 0, np.inf
+    for block in table.slices():
+        part = table.picked(block)
+        z = units.scaled(part.values)
+        radius = np.nansum(z * z, axis=0) if table.has_gaps else (z * z).sum(0)
+        inside = np.flatnonzero(radius <= limit)
+        values = np.asarray(part.values[inside], np.float64)
+        parts.append(_Distinct(values, radius[inside], part.copies[inside]))
+        if (waiting := waiting + len(inside)) > 2 * _MOST_ROWS:
+            parts, waiting = [joined(parts)], 0
+            limit = parts[0].radius[-1] if len(parts[0].radius) == _MOST_ROWS else limit
+    each = table.processes.gather(joined(parts)._asdict())
+    return joined([_Distinct(**own) for own in each]) if len(each) > 1 else _Distinct(**each[0])
+
+
+def _copies_beyond_chance(rows: _Distinct, least_share: float) -> float:
+    """Kish's design effect, if more than this share of the rows are repeated, or else 1."""
+    copies = rows.copies
+    if len(copies) < _FEWEST_ROWS or np.mean(copies > _ONCE) <= least_share:
+        return 1.0
+    if (cells := _cells(rows)) is not None:
+        # On a grid, rows agree by chance, but seldom in a cell whose neighbours are empty.
+        copies, neighbours = _fringe(cells, copies)
+        least_share = np.clip(_SOME + neighbours / 3, least_share, _NEARLY_ALL)
+        if len(copies) < _FEWEST_ON_THE_FRINGE or np.mean(copies > _ONCE) <= least_share:
+            return 1.0
+    copies = copies[copies <= 4 * np.quantile(copies, _NEARLY_ALL)]  # The rest are piles.
+    return max(float(copies @ copies / copies.sum()), 1.0)
+
+
+def _cells(rows: _Distinct) -> Float[Array, "N G"]:
+    """The rows' places in the columns that are on grids, if those are what tells them apart."""
+    cells = []
+    for column in rows.values.T:
+        known = ~np.isnan(column)
+        found = grid_cells(np.unique(column[known & (rows.copies > _ONCE)]), column[known])
+        if found is not None:
+            cells.append(np.full(len(column), np.nan))
+            cells[-1][known] = found
+    if not cells:
+        return None
+    distinct = len(np.unique(row_keys(np.transpose(cells))))
+    return np.transpose(cells) if distinct >= _NEARLY_ALL * len(rows.copies) else None
+
+
+def _fringe(cells: Float[Array, "N G"], copies: Array) -> tuple[Array, float]:
+    """The copies of rows that have few neighbouring cells filled, and how many are on average."""
+    whole = len(cells) if len(cells) < _MOST_ROWS else len(cells) // 2  # The rest were cut off.
+    probes = np.arange(0, whole, whole // _PROBES + 1)
+    neighbours = np.array([(~(abs(cells - cells[n]) > 1.5).any(1)).sum() - 1 for n in probes])
+    # At the edge of the grid, as all of a pattern of categories is, no neighbour is to be expected.
+    edge = (cells[probes] <= np.fmin.reduce(cells)) | (cells[probes] >= np.fmax.reduce(cells))
+    fringe = (neighbours <= np.median(neighbours) / 4) & (edge.mean(1) < 0.25)
+    return copies[probes[fringe]], float(neighbours.mean())
+
+
+def _columns_of_twins(rows: _Distinct) -> Array:
+    """The columns in which most rows agree with their twin: the row that is likest by chance."""
+    values, count = rows.values, len(rows.values)
+    tied = (np.diff(np.sort(values, axis=0), axis=0) == 0).sum(0) >= count / 2
+    if count < _FEWEST_ROWS or tied.mean() <= 0.5:
+        return np.zeros(len(tied), bool)
+    agreements = []
+    for probe in range(0, count, count // _TWIN_PROBES + 1):
+        agree = values == values[probe]
+        surprise = agree @ np.log(count / np.maximum(agree.sum(0), 1))
+        surprise[probe] = -1
+        agreements.append(agree[surprise.argmax()])
+    return np.mean(agreements, axis=0) >= 0.8

@@ -12,6 +12,7 @@ from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.support.threads import in_threads
 
 SAMPLE_ROWS, _FEWEST_VALUES = 4096, 32
+ROWS_TO_SHOW_A_STEP = 20
 _MAD_TO_DEVIATION = 1.4826
 _STEP_OF_A_CONSTANT = 0.1
 _FLOAT_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
@@ -24,14 +25,14 @@ def gather_units(table: Table, dtype: str = "float64", *, common: bool = False) 
     """`common` gives every column the same spread."""
     sample = gather_sample(table, SAMPLE_ROWS, np.random.default_rng(0))
     columns = [_known_values(sample, table, j) for j in range(table.n_columns)]
-    centre = np.array([_median(*column) for column in columns])
+    centre = np.array([weighted_median(*column) for column in columns])
     reach = _reach(table, centre)
     # A column that is constant in the sample falls back on its farthest value.
     spread, step = reach.copy(), reach.copy()
     for j, (column, weights) in enumerate(columns):
         if (moved := column != centre[j]).any():
             deviations = np.abs(column[moved] - centre[j])
-            spread[j] = _MAD_TO_DEVIATION * _median(deviations, weights[moved])
+            spread[j] = _MAD_TO_DEVIATION * weighted_median(deviations, weights[moved])
             step[j] = _step(column, weights, spread[j])
     varying = reach > _FLOAT_NOISE * np.abs(centre)
     if common and varying.any():
@@ -70,7 +71,7 @@ def _known_values(sample: Table, table: Table, index: int) -> tuple[np.ndarray, 
     return column[known], sample.copies[known]
 
 
-def _median(values: np.ndarray, weights: np.ndarray) -> float:
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     """Midway between the two middle values, as for repeated rows. NumPy's takes the lower."""
     order = values.argsort()
     mass = weights[order].cumsum()
@@ -88,7 +89,8 @@ def _step(column: np.ndarray, weights: np.ndarray, spread: float) -> float:
     least = heaviest[np.searchsorted(heaviest.cumsum(), 0.9 * heaviest.sum() * (1 - 1e-10))]
     common = values[masses >= least * (1 - 1e-10)]
     gaps = np.sort(np.diff(common if len(common) > 2 else values))
-    return float(gaps[(len(gaps) - 1) // 2])
+    # In a handful of rows, a wide gap may as well lie between clusters.
+    return float(gaps[(len(gaps) - 1) // 2] * min(weights.sum() / ROWS_TO_SHOW_A_STEP, 1))
 
 
 def _reach(table: Table, centre: np.ndarray) -> np.ndarray:

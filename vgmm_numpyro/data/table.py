@@ -97,6 +97,13 @@ class Table:
         by_row = {name: a[rows] for name in _BY_ROW if (a := getattr(self, name)) is not None}
         return replace(self, processes=ALONE, totals=None, **by_row)
 
+    def discounted(self, design_effect: float | None) -> Table:
+        """With so much weight counted as one row."""
+        if design_effect in (None, 1):
+            return self
+        totals = self.totals and (self.n_rows, self.count / design_effect)
+        return replace(self, weights=self.copies / design_effect, totals=totals)
+
     def in_units(self, units: Units, resolution: np.ndarray) -> Table:
         return replace(self, units=units, noise=rounding_noise(resolution / units.spread))
 

@@ -23,7 +23,6 @@ from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.inference.linear_response import TooLarge
 from vgmm_numpyro.parts.draws import Draws
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import active
 from vgmm_numpyro.ppl.samplers import AUTO_STEPS, Sampled, run_auto_normal
 from vgmm_numpyro.support.values import take
 
@@ -98,7 +97,7 @@ def compare(
         x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **shared
     )
     first, rng = scaled_fit(start, x, **shared), np.random.default_rng(seed)
-    table = first.table
+    table = first.table.discounted(1 / start.prior.design_effect)  # As it was given.
     batch_size = checked_batch_size(batch_size, len(table.values))
 
     rows: dict[str, dict[str, float]] = {}
@@ -171,7 +170,7 @@ def _times(run: Sampled) -> dict[str, float]:
 
 def _against(draws: Draws, exact: Draws, reference: ScaledFit) -> tuple[float, float]:
     """Over the means: the RMS error in NUTS's deviations, and the typical ratio of widths."""
-    alive = active(reference.summary.count)
+    alive = reference.summary.active
     ours, theirs = (
         each.components.mean[:, alive] for each in (draws.relabelled(reference.summary), exact)
     )

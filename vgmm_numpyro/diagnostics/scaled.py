@@ -20,6 +20,7 @@ from vgmm_numpyro.parts.summary import Summary
 @dataclass(frozen=True)
 class ScaledFit:
     table: Table
+    """With its weights discounted already."""
     prior: Prior
     model: Model
     """The prior's."""
@@ -37,6 +38,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -
         raise InputTypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
     table, _ = annotated(fit.matching_table(x), sample_weight, groups, labels)
     table = numbered_as(table, fit.groups, fit.prior.classes)
+    table = table.discounted(fit.prior.design_effect)
     units = fit.posterior.components.units(fit.prior, table, "float64")
     table = table.in_units(units, fit.prior.resolution)
     prior = replace(in_units(fit.prior, units), missing=table.has_gaps)
@@ -44,7 +46,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -
     with e_step_for(table, model.components, fit.n_components, "float64") as e_step:
         summary, evidence = e_step(posterior.log_joint())
     elbo = float(evidence - posterior.kl(model)) + table.gather_log_jacobian()
-    same_rows = abs(table.count - fit.counts.sum()) <= 1e-4 * table.count
+    same_rows = abs(table.count - fit.summary.count.sum()) <= 1e-4 * table.count
     return ScaledFit(table, prior, model, posterior, summary, elbo, same_rows)
 
 
@@ -53,8 +55,9 @@ def scaled_fit_of_own_rows(
 ) -> ScaledFit:
     scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     if not scaled.same_rows:
+        count = scaled.table.count * fit.prior.design_effect
         raise InputError(
-            f"x and sample_weight count {scaled.table.count:,.6g} rows, but the fit saw "
+            f"x and sample_weight count {count:,.6g} rows, but the fit saw "
             f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"
         )
     if abs(scaled.elbo - fit.elbo) > 1 + ACCURACY[fit.dtype] * scaled.table.count:

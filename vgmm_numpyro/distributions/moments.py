@@ -10,8 +10,10 @@ import numpy as np
 from vgmm_numpyro.data.units import Rescaling
 from vgmm_numpyro.support.arrays import Array, Float, namespace
 from vgmm_numpyro.support.diagonal import Diagonal
-from vgmm_numpyro.support.linalg import TINY, gram, rounding_floor, stretched
+from vgmm_numpyro.support.linalg import TINY, diagonal, gram, rounding_floor, stretched
 from vgmm_numpyro.support.values import value
+
+_SUM_ERROR = 1e-13
 
 
 @value
@@ -32,7 +34,9 @@ class Moments:
         """From the sums of [1, y] and y y^T, and each group's of [1, y], for y = x - origin_k."""
         weight, offset = _weight_and_mean(first)
         scatter = second - _outer_like(second, offset) * weight[..., None, None]
-        moments = Moments(weight, origin + offset, scatter + rounding_floor(second))
+        # Far fill values leave a scatter of rank one, which a long sum's error can make indefinite.
+        floor = rounding_floor(second) + Diagonal(_SUM_ERROR * abs(diagonal(scatter)))
+        moments = Moments(weight, origin + offset, scatter + floor)
         return moments if by_group is None else moments.with_groups(by_group, origin + 0 * offset)
 
     @staticmethod

@@ -15,7 +15,7 @@ import numpy as np
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.model import Model
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.softmax import softmax
 from vgmm_numpyro.support.values import map_arrays
@@ -69,7 +69,7 @@ class _Vector:
 
     def __init__(self, table: Table, posterior: Model, summary: Summary) -> None:
         self.table, self.summary, self.joint = table, summary, posterior.log_joint()
-        self.parts, self.alive = posterior.components.coordinates(table), active(summary.count)
+        self.parts, self.alive = posterior.components.coordinates(table), summary.active
         self.hidden = posterior.components.has_latents(table)
         always_hidden = posterior.components.has_latents(replace(table, has_gaps=False))
         doubt = np.zeros((len(summary.count), len(table.groups)))

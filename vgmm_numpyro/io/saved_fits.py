@@ -1,6 +1,7 @@
 """Saved fits. docs/saving.md describes the format."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def write(fit: Mapping[str, Any], path: archive.PathLike) -> None:
     header |= {name: sorted(fit[name]) for name in _SETS}
     header |= {name: to_json(getattr(prior, name)) for name in _OF_THE_PRIOR}
     header |= {"columns": to_json(fit["columns"]), "scores": list(fit["scores"].items())}
+    header["design_effect"] = prior.design_effect
     header["family"] = prior.family and type(prior.family).__name__
     arrays = {"elbo_trace": fit["elbo_trace"]} | flattened(prior, "prior")
     for name in ("posterior", "summary", *["missed"] * prior.missing):
@@ -53,6 +55,7 @@ def _fields(
     header: archive.Contents, arrays: archive.Contents, family: Family | None
 ) -> dict[str, Any]:
     prior = Prior(family=family, **{name: from_json(header[name]) for name in _OF_THE_PRIOR})
+    prior = replace(prior, design_effect=header.get("design_effect", 1.0))
     require_known_parts(prior)
     diagonal = (
         {"prior.scale": arrays["prior.scale.entries"]} if "prior.scale.entries" in arrays else {}

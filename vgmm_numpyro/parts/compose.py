@@ -53,6 +53,11 @@ def left_out(prior: Prior, origin: Origin) -> frozenset[str]:
     return frozenset(n for n, its in origins(prior).items() if its == origin) - prior.given().keys()
 
 
+def estimates_rounding(prior: Prior) -> bool:
+    """Whether ties are ours to explain. Under a given scale or a user's family, they are not."""
+    return origins(prior)["resolution"] == "estimated"
+
+
 def completed(prior: Prior, table: Table, units: Units) -> Prior:
     """With a value in every field."""
     weights, components = (kind.defaults(prior, table, units) for kind in kinds(prior))

@@ -15,7 +15,8 @@ import numpy as np
 from vgmm_numpyro.data.table import Rows, Table
 from vgmm_numpyro.data.units import Rescaling, Units
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import Statistics, Summary, active
+from vgmm_numpyro.parts.summary import Statistics, Summary
+from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.support.arrays import Array, Float, Int
 
 if TYPE_CHECKING:
@@ -128,6 +129,10 @@ class Weights(Part):
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Float[Array, "*batch *G K"]: ...
 
+    def cost_of_stopping(self, n_rows: float) -> Float[Array, "*batch"]:
+        """What this prior leaves unpaid by having only K components, when K is being chosen."""
+        return 0.0
+
     def with_group_axis(self, array: Array) -> Float[Array, "*batch K G"]:
         """An array like `mean`, with an axis of groups last. G is 1 unless the weights vary."""
         return array.mT if self.by_group else array[..., None]
@@ -193,10 +198,12 @@ class Components(Part):
     def variances(self) -> Float[Array, "K D"]:
         """What is printed beside `mean`."""
 
-    def clusters(self, weights: Array, summary: Summary) -> tuple[Array, Array]:
-        """The components that belong to a cluster, and their clusters. By default, each is one."""
-        alive = active(summary.count)
-        return alive, np.argsort(-summary.count[alive], kind="stable").argsort()
+    def tree(self, prior: Self, summary: Summary, noise: Float[Array, " D"]) -> Tree:
+        """Over the active components, whose rows have this rounding. By default, none are joined."""
+        leaves = summary.active
+        counts, distances = summary.count[leaves], self.separations()[np.ix_(leaves, leaves)]
+        nowhere = np.zeros(distances.shape, bool)
+        return Tree(leaves, counts, distances + distances.T, leaves, counts, nowhere)
 
     def views(self, table: Table, thorough: bool) -> list[Float[Array, "D N"]]:
         """The rows as k-means should see them, in a few ways or in more. Gaps stand at 0."""
@@ -207,16 +214,16 @@ class Components(Part):
         return columns + 1
 
     def has_latents(self, table: Table) -> bool:
-        """Whether rows have hidden values besides their component. If so, give the next two."""
+        """Whether rows have hidden values besides their component, which slow the ascent."""
         return False
 
     def squared_length(self, change: Summary, summary: Summary) -> Float[Array, "*batch K"]:
         """Of a change in the statistics, in its own standard errors under this posterior."""
-        raise NotImplementedError
+        return 0 * summary.count
 
     def feasible(self, summary: Summary) -> tuple[Statistics, Array]:
         """Extrapolated statistics, mended, and for each component whether rows could have them."""
-        raise NotImplementedError
+        return summary.statistics, np.zeros(summary.count.shape, bool)
 
 
 class Splits(NamedTuple):

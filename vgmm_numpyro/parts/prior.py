@@ -41,6 +41,8 @@ class Prior:
         tail_dof: The Student-t's degrees of freedom: a number, or one for each component.
         family: Your own `vg.Family`, in place of Gaussians.
         hyperparameters: Those of its conjugate prior.
+        design_effect: How many rows, or how much of their weight, count as one independent row.
+            If left out, it is 1 when `scale` is given, and is estimated otherwise.
     """
 
     concentration: Array = None
@@ -62,6 +64,7 @@ class Prior:
     tail_dof: Array = None
     family: Any = field(default=None, metadata=STATIC)
     hyperparameters: Array = None
+    design_effect: float | None = field(default=None, metadata=STATIC)
 
     def given(self) -> dict[str, Array]:
         """The numeric fields that were not left out."""
@@ -87,7 +90,7 @@ class Prior:
 
     def unsized(self) -> Prior:
         """The inverse of `sized`."""
-        return self.changed({name: array[0] for name, array in self.by_component().items()})
+        return self.changed({name: np.ravel(array)[0] for name, array in self.by_component().items()})
 
     def by_component(self) -> dict[str, Array]:
         return {name: array for name, array in self.given().items() if name in BY_COMPONENT}

@@ -46,6 +46,11 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
         )
     if "scale" in fields:
         fields["scale"] = _checked_scale(fields["scale"], prior.covariance)
+    if prior.design_effect is not None:
+        effect = finite_array("prior.design_effect", prior.design_effect)
+        if effect.ndim or effect <= 0:
+            raise InputError(f"prior.design_effect must be one positive number, not {effect}")
+        fields["design_effect"] = float(effect)
     return replace(prior, **fields)
 
 

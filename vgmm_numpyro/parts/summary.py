@@ -10,10 +10,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from vgmm_numpyro.data.units import Rescaling
-from vgmm_numpyro.support.arrays import Array, Float, Int
+from vgmm_numpyro.support.arrays import Array, Bool, Float, Int
 from vgmm_numpyro.support.values import flattened, restored, value
 
-HALF_A_ROW = 0.5  # A component with less is empty.
+HALF_A_ROW = 0.5
+_UNSHARED, _DUST = 0.01, 1e-4  # in entropy for each row, and in rows
 
 
 class Statistics(Protocol):
@@ -52,6 +53,16 @@ class Summary:
         """Each component's sum of centred squares, if its kind keeps one."""
         return self.statistics.scatter
 
+    @property
+    def holds_rows(self) -> Bool[Array, "*batch K"]:
+        """Half a row's weight, or lighter rows that no other component shares."""
+        return (self.count >= HALF_A_ROW) | (self.entropy < _UNSHARED * (self.count - _DUST))
+
+    @property
+    def active(self) -> np.ndarray:
+        """The components that hold rows, or the largest if none does."""
+        return np.flatnonzero(self.holds_rows | (self.count == self.count.max()))
+
     @staticmethod
     def of_all(summaries: Iterable[Summary]) -> Summary:
         return reduce(Summary.merged, summaries)
@@ -79,8 +90,3 @@ class Summary:
             arrays[name] = np.zeros((len(own), groups, *own.shape[2:]))
             arrays[name][:, places] = own
         return restored(self, arrays, "")
-
-
-def active(count: Float[Array, " K"]) -> np.ndarray:
-    """The components that hold at least half a row, or the largest if none does."""
-    return np.flatnonzero(count >= min(HALF_A_ROW, count.max()))

@@ -15,7 +15,6 @@ from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.arguments import weighted
 from vgmm_numpyro.data.table import Table, column_labels, row_slices
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.parts.summary import active
 from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.sample import Shown
 
@@ -158,7 +157,7 @@ class _Scene:
         both, fit = [across, up], self.fit
         style.scatter(ax, self.shown.values[:, both], self.shown.labels)
         colours, covariances = style.component_colours(fit), fit.covariances
-        for k in active(fit.counts):
+        for k in fit.summary.active:
             variances, axes = np.linalg.eigh(covariances[k][np.ix_(both, both)])
             rim = fit.means[k, both, None] + _DEVIATIONS * axes * np.abs(variances) ** 0.5 @ _CIRCLE
             ax.plot(
@@ -180,7 +179,7 @@ class _Scene:
         grid, name = np.linspace(*limits, 400), fit.columns[column] if fit.columns else column
         law, colours = fit.marginal([name]), style.component_colours(fit)
         parts = np.exp(law.log_joint(grid)) * fit.weights / np.maximum(law.weights, 1e-300)
-        for k in active(fit.counts):
+        for k in fit.summary.active:
             ax.plot(grid, parts[:, k], color=colours[k], lw=1.3)
         ax.plot(grid, parts.sum(1), color="black", lw=1, ls="--")
         top = max(heights.max(), min(parts.sum(1).max(), 2 * heights.max()))

@@ -102,6 +102,8 @@ def inputs(
     prior = _complete(prior, None if x is None else x.shape[1])
     if weight is not None and not isinstance(weight, jax.Array):
         weight = checked_weights(weight, len(x))
+    if x is not None and prior.design_effect not in (None, 1):
+        weight = (jnp.ones(len(x)) if weight is None else weight) / prior.design_effect
     return compose(prior), Observed(
         len(prior.concentration),
         len(prior.groups),
@@ -156,6 +158,7 @@ def traceable(table: Table, prior: Prior) -> tuple[Prior, dict[str, Array]]:
     """The prior and the model's other keywords for a scaled table, with numbers for all names."""
     classes = tuple(None if k == UNKNOWN else k for k in class_numbers(prior.classes).tolist())
     prior = replace(prior, groups=tuple(range(len(prior.groups))), classes=classes)
+    prior = replace(prior, design_effect=1.0)  # The table's weights are discounted already.
     rows = {"x": table.scaled().T, "sample_weight": table.weights, "groups": table.group}
     return prior, rows | {"labels": table.label}
 

@@ -66,12 +66,6 @@ def eigenvalues(matrix: Float[Array, "... D D"]) -> Float[Array, "... D"]:
     return np.linalg.eigvalsh(matrix)
 
 
-@if_diagonal(lambda entries: (Diagonal(np.ones_like(entries)), entries))
-def left_singular(matrix: Float[Array, "D D"]) -> tuple[Array, Array]:
-    """The left singular vectors, and the singular values."""
-    return np.linalg.svd(matrix)[:2]
-
-
 def log_det(root: Float[Array, "... D D"]) -> Float[Array, "..."]:
     """ln|R R^T| for a triangular R."""
     entries = diagonal(root)

@@ -19,7 +19,6 @@ from vgmm_numpyro.data.table import column_labels
 from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
 from vgmm_numpyro.diagnostics.intervals import LEVEL, Intervals, intervals
 from vgmm_numpyro.diagnostics.scaled import scaled_fit_of_own_rows
-from vgmm_numpyro.parts.summary import active
 from vgmm_numpyro.plots.style import component_colours
 from vgmm_numpyro.support.archive import PathLike, replacing
 
@@ -44,7 +43,7 @@ def write_report(
     scaled = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels)
     if check is None:
         check = cross_check(fit, x, sample_weight=sample_weight, groups=groups, labels=labels)
-    shown, ranges = active(fit.counts), intervals(scaled)
+    shown, ranges = fit.summary.active, intervals(scaled)
     small = plots.blank_figure(10, 3)
     for draw, ax in zip(
         (plots.weights, plots.scores, plots.elbo), small.subplots(1, 3), strict=True

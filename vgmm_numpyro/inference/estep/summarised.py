@@ -12,7 +12,7 @@ from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.parts.interfaces import Components
 from vgmm_numpyro.parts.model import LogJoint, Model
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.values import copies, map_arrays, stack, take
 
@@ -62,7 +62,7 @@ class Stream(EStep):
         super().__init__(new.table)
         self._new, self.total = new, new.total + past.summary.count.sum()
         self._in_place = bool(new.table.classes)  # A class's rows must stay in its components.
-        kept = slice(None) if self._in_place else active(past.summary.count)
+        kept = slice(None) if self._in_place else past.summary.active
         self._past, self._missed = take(past.summary, kept), past.missed[kept]
 
     def __call__(self, joint: LogJoint) -> tuple[Summary, Array]:

@@ -10,14 +10,15 @@ import numpy as np
 
 from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Run, Stopping, run
 from vgmm_numpyro.inference.optimise.problem import Problem, State
-from vgmm_numpyro.inference.optimise.squarem import accelerated_step
+from vgmm_numpyro.inference.optimise.squarem import accelerated_step, extrapolated_step
 from vgmm_numpyro.parts.model import Model
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.values import stack, take, value
 
 RACE_TOL = 1e-4
 _HORIZON = 12
 _SLOWEST_PACE = 0.03
+_POLISH_WORK, _POLISH_STEPS = 2e8, 50
 _EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
@@ -26,6 +27,10 @@ class AscentIterate(Iterate):
     gain: float
     learned: bool
     """Whether the last step also learned the prior."""
+    polished: int
+    """The steps since the score first settled."""
+    drift: float
+    """The largest change of a component's share of the rows in the last step."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
     enough: float
 
     def init(self) -> AscentIterate:
-        return AscentIterate(self.problem.step(self.prior, self.summary), 1, np.inf, False)
+        return AscentIterate(self.problem.step(self.prior, self.summary), 1, np.inf, False, 0, np.inf)
 
     def step(self, iterate: AscentIterate) -> AscentIterate:
         # Learning the prior can cost as much as the E-step, and it soon has little left to do.
@@ -46,12 +51,27 @@ class CoordinateAscent(Algorithm[AscentIterate]):
             steps <= _EAGER_STEPS or steps % _LEARN_EVERY == 0 or steps == self.stopping.max_steps
         )
         learn = learn or (early and iterate.gain < self.enough)
-        state = (accelerated_step if early else Problem.advanced)(
-            self.problem, iterate.state, learn
-        )
-        return AscentIterate(state, steps, state.score - iterate.state.score, learn)
+        last, polishing = iterate.state, early and (iterate.polished or self._has_settled(iterate))
+        if polishing:
+            state, learn = extrapolated_step(self.problem, last), True
+        else:
+            state = (accelerated_step if early else Problem.advanced)(self.problem, last, learn)
+        moved = np.sort(state.summary.count) - np.sort(last.summary.count)
+        drift = np.abs(moved).max() / self.problem.e_step.total
+        polished = iterate.polished + bool(polishing)
+        return AscentIterate(state, steps, state.score - last.score, learn, polished, drift)
 
     def has_converged(self, iterate: AscentIterate) -> bool:
+        """Where components overlap, the score settles long before the weights do.
+
+        So extrapolated steps go on until those settle too, as far as that is cheap.
+        """
+        affordable = min(_POLISH_WORK // self.problem.work(iterate.state.size), _POLISH_STEPS)
+        unpolished = iterate.drift > self.stopping.tol / 2 and iterate.polished < affordable
+        going_on = unpolished and iterate.steps < self.stopping.max_steps
+        return not going_on and self._has_settled(iterate)
+
+    def _has_settled(self, iterate: AscentIterate) -> bool:
         # A small gain may be rounding, or a saddle that the next update starts to leave.
         settled = iterate.gain < self.enough and (
             iterate.learned or not self.problem.learning.fields
@@ -59,7 +79,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         return settled and iterate.state.remaining_gain < self.enough
 
     def resume(self, saved: Callable[[Any], Any]) -> AscentIterate:
-        kept = saved(AscentIterate(self.problem.blank_state(), 0, 0, False))
+        kept = saved(AscentIterate(self.problem.blank_state(), 0, 0, False, 0, 0))
         # An update gives the posterior its exact factors, which were not saved.
         return replace(
             kept, state=replace(kept.state, posterior=kept.state.prior.updated(kept.state.basis))
@@ -83,7 +103,7 @@ def ascend(
         CoordinateAscent(problem, prior, summary, stopping, enough), stopping, monitor.of("ascent")
     )
     state = result.last.state
-    if not trim or len(alive := active(state.basis.count)) == state.size:
+    if not trim or len(alive := state.basis.active) == state.size:
         return result
     summary = take(state.summary, alive)
     return ascend(
@@ -102,6 +122,8 @@ class RaceIterate(Iterate):
 
     rivals: State
     """The batch that is still running."""
+    passes: int
+    """Over the rows, by all the rivals together."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +141,7 @@ class Race(Algorithm[RaceIterate]):
         rivals = problem.step(
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )
-        return RaceIterate(take(rivals, rivals.score.argmax()), 1, rivals)
+        return RaceIterate(take(rivals, rivals.score.argmax()), 1, rivals, len(self.starts))
 
     def step(self, iterate: RaceIterate) -> RaceIterate:
         best, rivals = iterate.state, accelerated_step(self.problem, iterate.rivals)
@@ -130,7 +152,7 @@ class Race(Algorithm[RaceIterate]):
         running = hopeful & (gain > RACE_TOL * self.problem.table.count)
         if not running.all():
             rivals = take(rivals, np.flatnonzero(running))
-        return RaceIterate(best, iterate.steps + 1, rivals)
+        return RaceIterate(best, iterate.steps + 1, rivals, iterate.passes + len(gain))
 
     def has_converged(self, iterate: RaceIterate) -> bool:
         return not len(iterate.rivals.score)
@@ -138,8 +160,8 @@ class Race(Algorithm[RaceIterate]):
 
 def race(
     problem: Problem, prior: Model, starts: list[Summary], bar: float, steps: int, monitor: Monitor
-) -> State:
-    """The winner of a `Race`. It is brief, so it is not checkpointed."""
+) -> RaceIterate:
+    """The end of a `Race`. It is brief, so it is not checkpointed."""
     return run(
         Race(problem, prior, starts, bar), Stopping(RACE_TOL, steps), Monitor(monitor.tick)
-    ).last.state
+    ).last

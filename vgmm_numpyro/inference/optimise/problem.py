@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.ties import gather_blurred
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.parts.interfaces import Learning
 from vgmm_numpyro.parts.model import Model
@@ -17,6 +19,8 @@ from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.values import copies, reordered, value
 
 _SETTLING_STEPS = 3
+_SOFTMAX_WORK, _ALGEBRA_WORK = 60, 100  # as measured, in multiplications
+_COMPONENT_COST = math.log(2)  # Minus the log prior probability of one more.
 
 
 @value
@@ -53,12 +57,28 @@ class Problem:
     first_size: int
     """K if it is given, and otherwise 1."""
     max_size: int
-    component_cost: float = math.log(2)
-    """Minus the log prior probability of one more component."""
+    resizable: bool = False
+    """Whether `initial` takes any K, and no class owns a component."""
+    blurs_ties: bool = False
+    """Whether the search is to pass over piles of tied values."""
 
     @property
     def table(self) -> Table:
         return self.e_step.table
+
+    @cached_property
+    def blurred(self) -> Table | None:
+        """The rows with their piles of tied values hidden, if there are any to hide."""
+        return gather_blurred(self.table) if self.blurs_ties else None
+
+    @property
+    def features(self) -> int:
+        return self.initial(self.first_size).components.features(self.table.n_columns)
+
+    def work(self, size: int) -> float:
+        """Of one step with so many components, in multiplications, roughly."""
+        in_pass = self.table.n_rows * (self.features + _SOFTMAX_WORK)
+        return float(size * (in_pass + _ALGEBRA_WORK * self.features**1.5))
 
     def step(self, prior: Model, summary: Summary) -> State:
         """The M-step, and then the E-step."""
@@ -81,7 +101,8 @@ class Problem:
         labellings = math.lgamma(size + 1) * (
             self.initial(size).exchangeable and not self.table.classes
         )
-        score = elbo + hyperprior + labellings - size * self.component_cost
+        cost = size * _COMPONENT_COST + prior.weights.cost_of_stopping(self.e_step.total)
+        score = elbo + hyperprior + labellings - cost
         return State(prior, basis or summary, posterior, summary, elbo, score)
 
     def prepared(self, prior: Model, summary: Summary) -> Model:

@@ -14,12 +14,18 @@ from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.values import for_each_member, map_arrays
 
 _SHORTEST, _LONGEST, _TRIES = 2.0, 1000.0, 4
+_LEAST_GAIN = 1e-9
 
 
 def accelerated_step(problem: Problem, state: State, learn: bool = True) -> State:
     """One step. Where values are hidden it always learns, and then extrapolates if that helps."""
-    if not state.prior.components.has_latents(problem.table):
-        return problem.advanced(state, learn)
+    if state.prior.components.has_latents(problem.table):
+        return extrapolated_step(problem, state)
+    return problem.advanced(state, learn)
+
+
+def extrapolated_step(problem: Problem, state: State) -> State:
+    """One step, and then a longer one along the same path, if that scores higher."""
     ahead = problem.advanced(state)
     first, second, third = state.basis, ahead.basis, ahead.summary
     pace = map_arrays(np.subtract, second, first)
@@ -39,7 +45,7 @@ def accelerated_step(problem: Problem, state: State, learn: bool = True) -> Stat
             target = _chosen(possible, target, third)
             prior = problem.adapted(ahead.prior, target)
             landed = problem.advanced(problem.assessed(prior, prior.updated(target), target))
-            if (better := landed.score > ahead.score + 1e-6).any():
+            if (better := landed.score > ahead.score + _LEAST_GAIN).any():
                 return _chosen(better, landed, ahead)
         length = length / 4
     return ahead

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,36 +19,68 @@ from vgmm_numpyro.inference.search import moves
 from vgmm_numpyro.inference.search.moves import Move
 from vgmm_numpyro.inference.search.starts import sample_size
 from vgmm_numpyro.parts.model import Model
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.values import value
 
 _RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
 _FEWEST_RIVALS, _MOST_RIVALS = 3, 10
 _LEAST_GAIN = 0.05
+_SEARCH_WORK, _ROWS_FOR_THAT_WORK = 9e10, 50_000  # That is about 15 seconds on one core.
+
+
+@dataclass
+class Budget:
+    """The work that a search may still do. It is counted, not timed, so that results repeat."""
+
+    left: float
+
+    @staticmethod
+    def for_rows(n_rows: int) -> Budget:
+        return Budget(_SEARCH_WORK * max(n_rows / _ROWS_FOR_THAT_WORK, 1))
 
 
 @dataclass(frozen=True)
 class Explorer:
-    """Tries starts and moves, and notes each K's best score. A given `size` holds K there."""
+    """Tries starts and moves, and notes each K's best. A given `size` holds K there."""
 
     problem: Problem
     size: int | None
     rng: np.random.Generator
     race_steps: int
     monitor: Monitor
+    budget: Budget
     scores: dict[int, float] = field(default_factory=dict)
+    shrinking: bool = True
+    """Whether moves may take components away."""
+    wanted: int = 0
+    """The K that a free search is run for, if any. The best states up to that K are `kept`."""
+    kept: dict[int, State] = field(default_factory=dict)
+
+    def freed(self) -> Explorer:
+        """The free search that the same seed would give, with half of this one's budget."""
+        self.budget.left /= 2
+        rng, budget = deepcopy((self.rng, self.budget))
+        return replace(self, size=None, rng=rng, budget=budget, scores={}, wanted=self.size or 0, kept={})
+
+    def is_done(self, state: State) -> bool:
+        """Whether the budget is spent, or the K that is wanted lies far behind."""
+        return self.budget.left <= 0 or 0 < 2 * self.wanted < state.size - 2
 
     def climbed(self, name: str, start: Callable[[], State], known: State | None = None) -> State:
         """The top of a `Climb`."""
         return run(Climb(self, start, known), Stopping(RACE_TOL), self.monitor.of(name)).last.state
 
     def raced(self, prior: Model, starts: list[Summary], bar: float = -np.inf) -> State:
-        state = winner = race(self.problem, prior, starts, bar, self.race_steps, self.monitor)
-        if self.size is None and len(active(state.summary.count)) < state.size:
+        end = race(self.problem, prior, starts, bar, self.race_steps, self.monitor)
+        state = winner = end.state
+        self.budget.left -= (end.passes + len(starts)) * self.problem.work(state.size)
+        if self.size is None and len(state.summary.active) < state.size:
             winner = self.raced(state.prior, [moves.applied(state.summary, [], None)], bar)
         # ln K! can overpay for an empty component, so such a state is only ever a runner-up.
         if state is winner or state.score < winner.score:
             self.scores[state.size] = max(float(state.score), self.scores.get(state.size, -np.inf))
+            if state.size <= self.wanted:
+                self.kept[state.size] = better(self.kept.get(state.size, state), state)
         return winner
 
     def rivals(self, size: int, fewest: int = _FEWEST_RIVALS) -> int:
@@ -63,7 +96,7 @@ class Explorer:
         return self._together_or_singly(state, moves.removals(state), state.size)
 
     def grown(self, state: State) -> State:
-        room = (self.size or self.max_size) - len(active(state.summary.count))
+        room = (self.size or self.max_size) - len(state.summary.active)
         return self._together_or_singly(state, self._splits(state), room) if room > 0 else state
 
     def swapped(self, state: State) -> State:
@@ -93,7 +126,7 @@ class Explorer:
         sample = gather_sample(table, size, self.rng, moves.importance(state))
         # A sampled row stands for many, so the noise that a cut fits is magnified as many times.
         luck = table.size / size * (table.n_columns + 3) * (table.size > size)
-        found = moves.splits(state, sample, self.rng)
+        found = moves.splits(state, sample, self.rng, self.problem.blurred is not None)
         return moves.by_turns(
             births, [replace(move, promise=move.promise - luck) for move in found]
         )
@@ -104,7 +137,8 @@ class ClimbIterate(Iterate):
     untried: np.ndarray
     """The kinds of move that may still help, in the order to try them."""
     explorer: str
-    """Its scores and random state, in JSON, for a checkpoint."""
+    """Its scores, random state and budget, in JSON, for a checkpoint."""
+    kept: dict[str, State]
 
 
 @dataclass(frozen=True)
@@ -136,21 +170,29 @@ class Climb(Algorithm[ClimbIterate]):
     def has_converged(self, iterate: ClimbIterate) -> bool:
         state, known = iterate.state, self.known
         same = known and known.size == state.size and abs(known.score - state.score) < self._margin
-        return bool(same) or not len(iterate.untried)
+        return bool(same) or self.explorer.is_done(state) or not len(iterate.untried)
 
     def resume(self, saved: Callable[[Any], Any]) -> ClimbIterate:
-        iterate = saved(self._iterate(self.explorer.problem.blank_state(), 0, []))
-        scores, self.explorer.rng.bit_generator.state = json.loads(str(iterate.explorer))
-        self.explorer.scores.update(scores)
+        explorer, blank = self.explorer, self.explorer.problem.blank_state()
+        empty = ClimbIterate(blank, 0, np.zeros(0), "", {})
+        own = json.loads(str(saved(empty).explorer))
+        scores, explorer.rng.bit_generator.state, explorer.budget.left, sizes = own
+        iterate = saved(replace(empty, kept=dict.fromkeys(sizes, blank)))
+        explorer.scores.update(scores)
+        explorer.kept.update({int(size): state for size, state in iterate.kept.items()})
         return iterate
 
     def _iterate(self, state: State, steps: int, untried: Any) -> ClimbIterate:
-        own = [list(self.explorer.scores.items()), self.explorer.rng.bit_generator.state]
-        return ClimbIterate(state, steps, np.array(untried, int), json.dumps(own))
+        explorer, random = self.explorer, self.explorer.rng.bit_generator.state
+        kept = {str(size): each for size, each in explorer.kept.items()}
+        own = [list(explorer.scores.items()), random, explorer.budget.left, list(kept)]
+        return ClimbIterate(state, steps, np.array(untried, int), json.dumps(own), kept)
 
     @property
     def _kinds(self) -> list[Any]:
         explorer = self.explorer
+        if not explorer.shrinking:
+            return [explorer.grown]
         return [explorer.shrunk, explorer.grown] + [explorer.swapped] * (explorer.size is not None)
 
     @property

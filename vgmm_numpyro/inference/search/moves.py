@@ -11,10 +11,11 @@ from scipy.special import gammaln
 
 from vgmm_numpyro.data.gaps import by_number_of_gaps
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.ties import gather_blurred
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.inference.optimise.problem import State
 from vgmm_numpyro.inference.search.k_means import k_means
-from vgmm_numpyro.parts.summary import HALF_A_ROW, Summary, active
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.linalg import nearest_pairs
 from vgmm_numpyro.support.softmax import best
 from vgmm_numpyro.support.values import concatenate, map_arrays, stack, take
@@ -35,7 +36,7 @@ def applied(summary: Summary, moves: Iterable[Move], size: int | None) -> Summar
     """The edited summary without its empty components, then padded to `size` if that is given."""
     moves = list(moves)
     removed = frozenset().union(*(move.removed for move in moves))
-    kept = np.array([k for k in active(summary.count) if k not in removed], dtype=np.intp)
+    kept = np.array([k for k in summary.active if k not in removed], dtype=np.intp)
     edited = concatenate([take(summary, kept), *(move.added for move in moves)])
     if size is None or size == len(edited.count):
         return edited
@@ -68,20 +69,24 @@ def compatible(moves: Iterable[Move]) -> list[Move]:
     return chosen
 
 
-def splits(state: State, sample: Table, rng: np.random.Generator) -> list[Move]:
-    """Ways to divide a component, judged on `sample`, the most promising first."""
+def splits(state: State, sample: Table, rng: np.random.Generator, piles: bool) -> list[Move]:
+    """Ways to divide a component, judged on `sample`, the most promising first.
+
+    If its rows have `piles` of tied values, a split must be promising with those hidden.
+    """
     summary, components = state.summary, state.posterior.components
     labels = state.posterior.log_joint()(sample.rows()).argmax(0)
     rankings: dict[int, list[Move]] = {}
-    for k in (k for k in active(summary.count).tolist() if (labels == k).sum() > 1):
+    for k in (k for k in summary.active.tolist() if (labels == k).sum() > 1):
         own = sample.picked(labels == k)
         own = replace(own, weights=own.copies * (summary.count[k] / own.copies.sum()))
-        found = components.splits(state.prior.components, summary, k, own, rng)
+        blurred = gather_blurred(own) if piles else None
+        found = components.splits(state.prior.components, summary, k, blurred or own, rng)
         for ranking, (judged, proposed) in enumerate(found):
             whole = take(judged, np.s_[:, 0]).merged(take(judged, np.s_[:, 1]))
             promises = enumerate(_worth(state, judged).sum(-1) - _worth(state, whole))
             rankings.setdefault(ranking, []).extend(
-                Move(frozenset([k]), take(proposed, j), p) for j, p in promises
+                Move(frozenset([k]), take(proposed, j), p) for j, p in promises if p > 0 or not blurred
             )
     return by_turns(*map(_ranked, rankings.values()))
 
@@ -92,7 +97,7 @@ def births(state: State, e_step: EStep) -> list[Move]:
         return []
     old, new = both
     promise = _worth(state, old) + _worth(state, new) - _worth(state, state.summary)
-    mixed = np.flatnonzero(np.minimum(old.count, new.count) >= HALF_A_ROW).tolist()
+    mixed = np.flatnonzero(old.holds_rows & new.holds_rows).tolist()
     return _ranked(
         Move(frozenset([k]), stack([take(old, k), take(new, k)]), promise[k]) for k in mixed
     )
@@ -120,7 +125,7 @@ def importance(state: State) -> Callable[[Table], np.ndarray]:
 
 def removals(state: State) -> list[Move]:
     """Ways to lose a component: the best merges and the best deletes, by turns."""
-    alive = active(state.summary.count)
+    alive = state.summary.active
     if len(alive) < 2:
         return []
     return by_turns(_merges(state, alive), _deletes(state.summary, alive))

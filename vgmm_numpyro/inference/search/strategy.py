@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import math
 from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
-from vgmm_numpyro.data.replication import gather_replication
 from vgmm_numpyro.data.sampling import gather_sample_of_classes, gather_sample_of_groups
 from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.inference.estep.backend import EagerEStep
@@ -18,7 +16,7 @@ from vgmm_numpyro.inference.optimise.problem import Problem, State
 from vgmm_numpyro.inference.search import moves, starts
 from vgmm_numpyro.inference.search.climb import Explorer, better
 from vgmm_numpyro.parts.model import Model
-from vgmm_numpyro.parts.summary import Summary, active
+from vgmm_numpyro.parts.summary import Summary
 
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
@@ -27,27 +25,18 @@ Start = tuple[Model, Summary]
 """Where the final ascent should start."""
 
 
-def charged_for_repeats(problem: Problem) -> Problem:
-    """Raise the cost of a component, so that repeated rows do not each earn one.
-
-    A component that shrinks onto one of n distinct rows gains about ln n, for each column and copy.
-    """
-    copies, distinct = gather_replication(problem.table)
-    charge = (copies - 1) * (problem.table.n_columns + 1) * math.log(distinct)
-    return replace(problem, component_cost=problem.component_cost + charge)
-
-
 def search(explorer: Explorer, moving: bool) -> Start:
     """Many rows are searched on a sample first. If `moving`, moves then go on with all of them."""
     table = explorer.problem.table
     if table.classes:
         return _with_labels(explorer, moving)
     if table.size <= starts.sample_size(explorer.size or 1, table):
-        state = _from_k_means(explorer, moving)
+        state = _of_few_rows(explorer, moving)
         return state.prior, state.summary
     prior, summary = _on_a_sample(explorer, table, moving)
     if not moving:
         return prior, summary
+    explorer = replace(explorer, shrinking=explorer.problem.blurred is None)
     state = explorer.climbed("whole", lambda: explorer.raced(prior, [summary]))
     return state.prior, state.summary
 
@@ -77,7 +66,7 @@ def _on_a_sample(explorer: Explorer, table: Table, moving: bool) -> Start:
     copies = max(sample.count / size, 1)
     e_step = EagerEStep(replace(sample, weights=sample.copies * (1 / copies)))
     problem, monitor = replace(explorer.problem, e_step=e_step), explorer.monitor.of("sample")
-    state = _from_k_means(replace(explorer, problem=problem, monitor=monitor, scores={}), moving)
+    state = _of_few_rows(replace(explorer, problem=problem, monitor=monitor, scores={}), moving)
     if not table.groups:
         return state.prior, state.summary.repeated(copies)
     # More copies would make the sample's chance differences between groups look real.
@@ -106,7 +95,7 @@ def _with_free_components_tried(explorer: Explorer, state: State) -> State:
     """Offer each empty component that no class owns the new rows of some other."""
     problem = explorer.problem
     for free in (k for k, name in enumerate(problem.table.classes) if name is None):
-        if free not in active(state.summary.count) and (
+        if free not in state.summary.active and (
             births := moves.births(state, problem.e_step)
         ):
             best = births[: explorer.rivals(state.size)]
@@ -115,19 +104,63 @@ def _with_free_components_tried(explorer: Explorer, state: State) -> State:
     return state
 
 
-def _from_k_means(explorer: Explorer, moving: bool) -> State:
-    if explorer.size is not None:
-        start = partial(_k_means, explorer, explorer.size, explorer.rivals(explorer.size, fewest=1))
-        return explorer.climbed("given", start) if moving else start()
+def _of_few_rows(explorer: Explorer, moving: bool) -> State:
+    """Piles of tied values would draw the search from the clusters, so it starts without them."""
+    problem = explorer.problem
+    if not moving:
+        return _best_k_means(explorer)
+    if problem.blurred is None:
+        return _highest_top(explorer)
+    hidden = replace(problem, e_step=EagerEStep(problem.blurred.gathered()), blurs_ties=False)
+    blurred = replace(explorer, problem=hidden, scores={})
+    start = _highest_top(replace(blurred, monitor=explorer.monitor.of("blurred")))
+    # A merge could now join different clusters' rows, for the sake of a tie that they share.
+    explorer = replace(explorer, shrinking=False)
+    return explorer.climbed("sharp", lambda: explorer.raced(start.prior, [start.summary]))
+
+
+def _highest_top(explorer: Explorer) -> State:
+    """With K given, the free search supplies a start, and says how many to leave empty."""
+    size = explorer.size
+    if size is None:
+        return _free_top(explorer)
+    if size == 1 or not explorer.problem.resizable:
+        return explorer.climbed("given", partial(_best_k_means, explorer))
+    free = explorer.freed()
+    _free_top(free)
+
+    def padded(state: State) -> State:
+        return explorer.raced(state.prior, [moves.applied(state.summary, [], size)])
+
+    as_many = [padded(free.kept[size])] if size in free.kept else []
+    top = explorer.climbed("given", lambda: reduce(better, as_many, _best_k_means(explorer)))
+    if len(top.summary.active) < size:
+        free.raced(top.prior, [moves.applied(top.summary, [], None)])
+    # An empty component has paid for its weight already, so slicing a cluster would be too cheap.
+    fewer = reduce(better, (state for k, state in sorted(free.kept.items()) if k < size))
+    full = [state for state in (top, *as_many) if len(state.summary.active) == size]
+    return reduce(better, full, padded(fewer))
+
+
+def _free_top(explorer: Explorer) -> State:
     from_one = explorer.climbed("one", partial(_k_means, explorer, 1))
+    if explorer.is_done(from_one):
+        return from_one
     many = partial(_best_doubling, explorer, 2 * from_one.size + 2)
     return better(from_one, explorer.climbed("many", many, known=from_one))
+
+
+def _best_k_means(explorer: Explorer) -> State:
+    size = explorer.size or 1
+    return _k_means(explorer, size, explorer.rivals(size, fewest=1))
 
 
 def _best_doubling(explorer: Explorer, size: int) -> State:
     """Single splits can stall, as on a grid. So double K while that helps, or is cheap."""
     best = last = _k_means(explorer, min(size, explorer.max_size))
-    while (size := 2 * size) <= explorer.max_size // _FEWEST_ROWS_EACH:
+    # With fewer rows than a covariance has columns, k-means mostly sets lone rows apart.
+    rows_each = max(_FEWEST_ROWS_EACH, (2 * explorer.problem.features) ** 0.5)
+    while (size := 2 * size) <= explorer.max_size / rows_each and explorer.budget.left > 0:
         if last is not best and explorer.rivals(size, fewest=0) == 0:
             break
         last = _k_means(explorer, size, bar=float(best.score))

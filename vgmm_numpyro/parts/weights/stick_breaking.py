@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import betaln
 
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
@@ -56,6 +57,11 @@ class StickBreaking(Dirichlet):
     def updated(self, summary: Summary) -> Self:
         later = summary.count[..., ::-1].cumsum(-1)[..., ::-1] - summary.count
         return type(self)(self.concentration + summary.count, self.remainder + later)
+
+    def cost_of_stopping(self, n_rows: float) -> Float[Array, "*batch"]:
+        """The last component takes all that is left. The whole process would make it break a stick."""
+        taken, left = self.concentration[..., -1], self.remainder[..., -1]
+        return betaln(taken, left) - betaln(taken + n_rows / self.remainder.shape[-1], left)
 
     def sample(self, rng: np.random.Generator) -> Float[Array, "*batch K"]:
         return np.exp(_log_weights(np.log(np.maximum(self.sticks.sample(rng), 1e-300))))

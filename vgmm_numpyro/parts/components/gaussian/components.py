@@ -22,11 +22,12 @@ from vgmm_numpyro.parts.components.gaussian.coordinates import GaussianCoordinat
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans, SharedMeans
-from vgmm_numpyro.parts.components.gaussian.ridgelines import ridgeline_clusters
+from vgmm_numpyro.parts.components.gaussian.clusters import gaussian_tree
 from vgmm_numpyro.parts.components.gaussian.splits import gaussian_splits
 from vgmm_numpyro.parts.interfaces import Components, Density, Learning, Origin, Splits
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.support import linalg
 from vgmm_numpyro.support.arrays import Array, Float, namespace
 from vgmm_numpyro.support.diagonal import Diagonal
@@ -64,7 +65,7 @@ class GaussianComponents(GaussWishart, Components):
         dof = np.array(form.block_size(table.n_columns) + 1.0) if prior.dof is None else prior.dof
         return {
             "mean": units.centre,
-            "resolution": units.step if prior.scale is None else 0 * units.step,
+            "resolution": 0 * units.step,
             "mean_precision": np.array(empirical_bayes.MOST_MEAN_PRECISION),
             "dof": dof,
             "scale": form.stored(Diagonal(1 / (dof * units.spread**2))),
@@ -209,10 +210,8 @@ class GaussianComponents(GaussWishart, Components):
             rows = rows.widened(1 / np.maximum(beta - lost, prior.mean_precision) - 1 / beta)
         return self.group_means.predictive(rows, self, prior, missed)
 
-    def clusters(self, weights: Array, summary: Summary) -> tuple[Array, Array]:
-        places = self.group_means.places(self, summary)
-        each = [ridgeline_clusters(weights, replace(self, mean=m), summary.count) for m in places]
-        return sorted(each, key=lambda found: found[1].max())[len(each) // 2]
+    def tree(self, prior: Self, summary: Summary, noise: Float[Array, " D"]) -> Tree:
+        return gaussian_tree(prior, summary, noise)
 
     def sample(self, rng: np.random.Generator) -> GaussianDraws:  # type: ignore[override]
         mean, root = super().sample(rng)

@@ -1,0 +1,100 @@
+"""What lies between two Gaussians: how little they overlap, and how sure a valley is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, xlogy
+
+from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.diagonal import Diagonal
+from vgmm_numpyro.support.linalg import TINY, log_det, lower_inverse, safe_cholesky
+
+_BINS = 96
+_RIPPLE = 0.1  # Gaussians that tile a flat density miss its logarithm by about this much.
+
+
+@dataclass(frozen=True)
+class Border:
+    """Between two sets of rows, each taken for one Gaussian."""
+
+    first: Moments
+    second: Moments
+    prior_dof: float
+    """How many more rows' worth of evidence their covariances rest on."""
+
+    @cached_property
+    def contrast(self) -> float:
+        """The part of `distance` that comes from their shapes."""
+        return float(log_det(self._root) - sum(map(log_volume, self._sides))) / 2
+
+    @cached_property
+    def distance(self) -> float:
+        """Bhattacharyya's: minus the logarithm of their overlap."""
+        return float(self._white_gap @ self._white_gap) / 8 + self.contrast
+
+    @cached_property
+    def gain(self) -> float:
+        """In the log likelihood of the rows and their sides, for two Gaussians over one."""
+        both = self.first.merged(self.second)
+        apart = (s.weight * (np.log(s.weight / both.weight) - log_volume(s)) for s in self._sides)
+        return float(sum(apart) + both.weight * log_volume(both))
+
+    @cached_property
+    def valley(self) -> float:
+        """By how many standard errors the rows thin out, along Fisher's discriminant."""
+        counts = np.array([side.weight for side in self._sides])
+        squares, columns = self._white_gap @ self._white_gap, len(self._white_gap)
+        # The direction was chosen for these rows, so they look further apart than they are.
+        fitted = 0 if isinstance(self._root, Diagonal) else columns - 1
+        shrunk = squares * (1 - fitted / (counts.sum() + self.prior_dof))
+        shrunk -= (columns - 1) * (1 / counts).sum()
+        if shrunk <= 1:
+            return 0.0
+        direction = self._white_gap @ lower_inverse(self._root) / squares
+        variances = [direction @ covariance(side) @ direction for side in self._sides]
+        widths = np.sqrt(np.maximum(variances, TINY) * squares / shrunk)
+        edges = np.linspace(-2 * widths[0], 1 + 2 * widths[1], _BINS + 1)
+        return _dip(counts @ np.diff(ndtr((edges - [[0], [1]]) / widths[:, None])))
+
+    @property
+    def _sides(self) -> tuple[Moments, Moments]:
+        return self.first, self.second
+
+    @cached_property
+    def _root(self) -> Float[Array, "D D"]:
+        return safe_cholesky((covariance(self.first) + covariance(self.second)) / 2)
+
+    @cached_property
+    def _white_gap(self) -> Float[Array, " D"]:
+        return lower_inverse(self._root) @ (self.second.mean - self.first.mean)
+
+
+def covariance(rows: Moments) -> Float[Array, "... D D"]:
+    return rows.scatter / rows.weight[..., None, None]
+
+
+def log_volume(rows: Moments) -> Float[Array, "..."]:
+    """Half the log determinant of their covariance."""
+    return log_det(safe_cholesky(covariance(rows))) / 2
+
+
+def _dip(counts: Float[Array, " B"]) -> float:
+    """The root of the deviance of a histogram with two peaks, against the nearest with one."""
+    rim = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    depths = np.log(rim + TINY) - np.log(counts + TINY)
+    if depths[lowest := depths.argmax()] < 1e-9:
+        return 0.0
+    if counts[:lowest].max() > counts[lowest:].max():
+        counts, lowest = counts[::-1], len(counts) - 1 - lowest
+    # Isotonic regression levels the lower peak and the valley, over the run that is found here.
+    starts, ends = np.arange(lowest + 1), lowest + 1 + np.arange(counts[lowest:].argmax() + 1)
+    totals = np.append(0, counts.cumsum())
+    means = (totals[ends] - totals[starts, None]) / (ends - starts[:, None])
+    start = means.min(1).argmax()
+    run = counts[start : ends[means[start].argmin()]]
+    deviance = max(2 * xlogy(run, run / run.mean()).sum(), TINY)
+    return float((1 / deviance + (_RIPPLE / depths.max()) ** 2) ** -0.5)

@@ -1,0 +1,132 @@
+"""The default clusters. A border stands only if it is more than a fit draws inside one cluster.
+
+Inside a flat, skewed or curved cluster, a fit draws borders that its components overlap across.
+Among many columns it also draws some that do not earn their parameters. `_linked` removes the
+first kind and `_coarsened` the second. Neither crosses a valley that chance cannot explain.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.parts.components.gaussian.borders import Border, log_volume
+from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.parts.tree import Tree
+from vgmm_numpyro.support.arrays import Array, Float, Int
+from vgmm_numpyro.support.diagonal import Diagonal
+from vgmm_numpyro.support.linalg import TINY, diagonal, nearest_pairs
+from vgmm_numpyro.support.values import take
+
+if TYPE_CHECKING:
+    from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+
+_NEIGHBOURS = 10
+_FLAT_DISTANCE = 1.25  # between the two Gaussians that fit a uniform density best
+_MOST_CONTRAST = 2.0
+_NO_PULL = np.array([1e-300])
+
+Branch = frozenset[int]
+
+
+def gaussian_tree(prior: GaussianComponents, summary: Summary, noise: Float[Array, " D"]) -> Tree:
+    """If the means vary by group, it is the tree of a typical large group."""
+    leaves, summary = summary.active, take(summary, summary.active)
+    # The prior's mean would stretch a far outlier's component back to the centre.
+    posterior = replace(prior, mean_precision=_NO_PULL).updated(summary)
+    covariances = posterior.covariance + _room_for_ties(summary.statistics, noise)
+    trees = []
+    for means in posterior.group_means.places(posterior, summary):
+        gaussians = Moments(summary.count, means, covariances * summary.count[:, None, None])
+        separations = replace(posterior, mean=means).separations()
+        pieces = _Pieces(gaussians, float(prior.dof[0]), prior.features(len(noise)))
+        trees.append(pieces.tree(leaves, separations))
+    return sorted(trees, key=lambda tree: len(set(tree.default)))[len(trees) // 2]
+
+
+def _room_for_ties(rows: Moments, noise: Float[Array, " D"]) -> Diagonal:
+    """A component that sits on a tie shows no spread in that column, so it gets the others'."""
+    variances = np.maximum(diagonal(rows.within_groups) / rows.weight[:, None], noise + TINY)
+    untied = rows.weight[:, None] * (1 - noise / variances + 1e-9)
+    typical = np.quantile(variances, 0.5, axis=0, weights=untied, method="inverted_cdf")
+    return Diagonal(noise / variances * np.maximum(typical - variances, 0))
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    gaussians: Moments
+    prior_dof: float
+    parameters: int
+    """Of one Gaussian."""
+
+    def tree(self, leaves: Int[Array, " K"], separations: Float[Array, "K K"]) -> Tree:
+        """Row k of `separations` has every centre's squared Mahalanobis distance from leaf k."""
+        counts, columns = self.gaussians.weight, self.gaussians.mean.shape[1]
+        pairs = map(tuple, nearest_pairs(separations, _NEIGHBOURS).T.tolist())
+        borders = {(j, k): self._border(Branch([j]), Branch([k])) for j, k in pairs}
+        distances = 1 / (1 / (separations + TINY) + 1 / (separations.T + TINY)) / 4
+        for (j, k), border in borders.items():
+            distances[j, k] = distances[k, j] = border.distance
+        peaks = np.log(counts) - log_volume(self.gaussians)
+        covers = (separations < columns + 2 * (2 * columns) ** 0.5) & (peaks > peaks[:, None])
+        labels = self._coarsened(self._linked(borders, peaks), borders)
+        return Tree(leaves, counts, distances, labels, peaks, covers)
+
+    def _linked(self, borders: dict[tuple[int, int], Border], peaks: Array) -> Int[Array, " K"]:
+        """Join neighbours that overlap about as much as those inside their cluster do.
+
+        This is Felzenszwalb and Huttenlocher's (2004) rule. A lone component needs an overlap of
+        1 / K, and a larger cluster is allowed less and less beyond its own widest link.
+        """
+        counts = self.gaussians.weight
+        labels, widest = np.arange(len(counts)), np.zeros(len(counts))
+        allowance = max(math.log(len(counts)), _FLAT_DISTANCE)
+        for pair, border in sorted(borders.items(), key=lambda item: item[1].distance):
+            ends = list(pair)
+            sides = labels == labels[ends, None]
+            distance = border.distance
+            near = distance < min((widest[ends] + allowance / sides.sum(1)).max(), allowance + EX)
+            # A low component between two clusters is their valley, and must not bridge them.
+            levels = sides @ (counts * peaks) / (sides @ counts)
+            level = levels.min() - peaks[ends].min() < math.log(2)
+            if near and level and not sides[0, pair[1]] and not self._has_valley(border):
+                labels[sides[1]] = labels[pair[0]]
+                widest[sides.any(0)] = max(distance, *widest[ends])
+        return labels
+
+    def _coarsened(self, labels: Array, borders: dict[tuple[int, int], Border]) -> Int[Array, " K"]:
+        """Join neighbouring clusters that Schwarz's criterion would give one Gaussian."""
+        charge = self.parameters / 2 * math.log1p(self.gaussians.weight.sum())
+        between, labels = cache(self._border), labels.copy()
+        nearest_last = sorted(borders, key=lambda pair: -borders[pair].distance)
+        while True:
+            branch = {n: Branch(np.flatnonzero(labels == n).tolist()) for n in set(labels.tolist())}
+            nearest = {tuple(sorted(labels[[*pair]].tolist())): pair for pair in nearest_last}
+            whole = {(a, b): between(branch[a], branch[b]) for a, b in nearest if a != b}
+            for a, b in sorted(whole, key=lambda names: whole[names].gain):
+                if whole[a, b].gain >= charge:
+                    return labels
+                if not any(map(self._has_valley, (whole[a, b], borders[nearest[a, b]])[:NEAR])):
+                    labels[labels == b] = a
+                    break
+            else:
+                return labels
+
+    def _has_valley(self, border: Border) -> bool:
+        """Whether it is surer than the surest that chance would put among so many components.
+
+        Unlike shapes cut the rows cleanly, so their border looks deeper than it is.
+        """
+        chance = math.sqrt(2 * math.log(len(self.gaussians.weight)))
+        return border.valley > chance + CR(border.contrast)
+
+    def _border(self, first: Branch, second: Branch) -> Border:
+        each = ([take(self.gaussians, k) for k in sorted(side)] for side in (first, second))
+        one, other = (reduce(Moments.merged, parts) for parts in each)
+        return Border(one, other, self.prior_dof)
+EX,NEAR,CR=.5,2,lambda c:min(c,2)
