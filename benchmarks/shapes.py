@@ -60,7 +60,9 @@ def bridged_discs(rng):
     discs = [(270, 0, 0, 6), (100, 15, 0, 4), (130, 15, 10.5, 4.5), (170, -6, 14, 5)]
     discs += [(35, -10, -5, 2), (35, -14.5, -5, 2), (45, 4, 17, 2.3)]
     parts = [shell(rng, rows, [x, y], radius) for rows, x, y, radius in discs]
-    parts[1] = np.vstack([parts[1], box(rng, 5, [15, 5], [0.5, 2]), box(rng, 6, [8.5, 0], [5, 0.5])])
+    parts[1] = np.vstack(
+        [parts[1], box(rng, 5, [15, 5], [0.5, 2]), box(rng, 6, [8.5, 0], [5, 0.5])]
+    )
     return parts
 
 
@@ -72,7 +74,9 @@ def wedges(rng):
 
 def linked_rings(rng):
     flat = [np.pad(arc(rng, 500, [0, 0], 1, (0, 1), 0), ((0, 0), (0, 1))) for _ in range(2)]
-    return [normal(rng, 500, [0, 0, 0], 0.06) + x for x in (flat[0], flat[1][:, [0, 2, 1]] + [1, 0, 0])]
+    return [
+        normal(rng, 500, [0, 0, 0], 0.06) + x for x in (flat[0], flat[1][:, [0, 2, 1]] + [1, 0, 0])
+    ]
 
 
 def cup_and_ball(rng):
@@ -91,7 +95,7 @@ DEVELOPMENT = {
     "15 heavy-tailed, crowded": heavy_tailed(15, 330, 2.5, 6),
     "2 overlapping": lambda rng: [
         normal(rng, 2000, [0, 0], [1, 1.4]),
-        turned(normal(rng, 2000, [0, 0], [1.7, 0.7]), -0.8) + [2.2, 2.8],
+        turned(normal(rng, 2000, [0, 0], [1.7, 0.7]), -0.8) + np.array([2.2, 2.8]),
     ],
     "8 very unequal": unequal,
     "7 balls": lambda rng: [
@@ -99,7 +103,7 @@ DEVELOPMENT = {
     ],
     "4 balls, touching": lambda rng: [shell(rng, 100, 2.05 * c, 1) for c in TETRAHEDRON],
     "2 diamonds, touching": lambda rng: [
-        turned(box(rng, 400, [0, 0]), np.pi / 4) + [x, 0] for x in (0, 1.43)
+        turned(box(rng, 400, [0, 0]), np.pi / 4) + np.array([x, 0]) for x in (0, 1.43)
     ],
     "2 wedges": wedges,
     "2 bars and a blob": lambda rng: [
@@ -114,7 +118,10 @@ DEVELOPMENT = {
         arc(rng, 280, [1, 0.4], 1, (0.5, 1), 0.07),
     ],
     "2 linked rings": linked_rings,
-    "core and shell": lambda rng: [normal(rng, 400, [0, 0, 0], 3), shell(rng, 400, [0, 0, 0], 50, 48)],
+    "core and shell": lambda rng: [
+        normal(rng, 400, [0, 0, 0], 3),
+        shell(rng, 400, [0, 0, 0], 50, 48),
+    ],
     "disc and ring": lambda rng: [shell(rng, 400, [0, 0], 0.6), shell(rng, 360, [0, 0], 1.9, 1.4)],
     "cup and ball": cup_and_ball,
 }
@@ -125,7 +132,8 @@ UNSEEN = {
     "9 squares": lambda rng: [box(rng, 150, c) for c in 1.35 * np.indices((3, 3)).reshape(2, -1).T],
     "5 cigars": lambda rng: [turned(normal(rng, 120, [0, 5 * j], [6, 1]), 0.5) for j in range(5)],
     "3 cubes, unequal": lambda rng: [
-        box(rng, rows, [x, 0, 0], side) for rows, x, side in ((1500, 0, 3), (150, 3, 1), (40, -3, 1))
+        box(rng, rows, [x, 0, 0], side)
+        for rows, x, side in ((1500, 0, 3), (150, 3, 1), (40, -3, 1))
     ],
     "4 of unequal spread": lambda rng: [
         normal(rng, 250, [x, y], deviation)

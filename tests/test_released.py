@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -38,6 +39,7 @@ SAVED_IN_VERSION_1 = {
 
 def fitted(covariance, weights, rows):
     settings = WEIGHTS[weights] | ROWS[rows]
+    settings["prior"] = replace(settings.get("prior", vg.Prior()), design_effect=1)
     return vg.fit(**settings, covariance=covariance, init=START, tol=0, max_iter=8)
 
 

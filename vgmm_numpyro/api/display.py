@@ -69,7 +69,12 @@ def account(fit: Fit, max_columns: int | None) -> Account:
         nearby_scores(fit.scores, fit.n_components),
     ]
     if len(fit.clustering) < len(shown):
-        notes.append("A shared component touches several clusters, and belongs to none.")
+        notes.append("A shared component lies over several clusters, and belongs to none.")
+    if fit.design_effect != 1:
+        notes.append(
+            f"For weights or repeats, {fit.design_effect:,.1f} rows count as one. "
+            "See Prior.design_effect."
+        )
     noise = rounding_noise(fit.prior.resolution)
     coarse = [
         j for j in np.flatnonzero(fit.prior.resolution) if (noise[j] > variances[:, j] / 10).any()
@@ -91,7 +96,7 @@ def account(fit: Fit, max_columns: int | None) -> Account:
 
 def size_columns(fit: Fit, shown: np.ndarray) -> list[Column]:
     owners = _column("cluster", [str(fit.clustering.get(k, "shared")) for k in shown])
-    if fit.prior.classes:
+    if fit.prior.classes and not fit.cut:
         names = [fit.prior.classes[k] for k in shown]
         owners = _column("class", ["" if name is None else str(name) for name in names])
     return [

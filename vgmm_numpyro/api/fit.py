@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,19 @@ from vgmm_numpyro.support.values import map_arrays, read_only
 _PRINTED_COLUMNS = 16
 
 
+class Recent(NamedTuple):
+    """A summary cannot be split, so the next update fits these rows again, with its own."""
+
+    before: Fit | None
+    rows: Table
+
+    @staticmethod
+    def of(before: Fit | None, rows: Table) -> Recent:
+        # Indexing copies the rows, whose array the caller may fill again.
+        own = rows.gathered().picked(np.arange(rows.n_rows))
+        return Recent(before and replace(before, recent=None), own)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Predictor):
     """A variational posterior. Arrays are NumPy, read-only and in the data's units.
@@ -60,6 +73,7 @@ class Fit(Predictor):
             by group, or (K, 1, D).
         tol, dtype: As `vg.fit` had them.
         cut: The number of clusters that `with_clusters` chose, if it did.
+        recent: The last few rows, while they are too few to show a cluster. They are never saved.
     """
 
     prior: Prior
@@ -78,17 +92,26 @@ class Fit(Predictor):
     tol: float
     dtype: str
     cut: int | None = None
+    recent: Recent | None = None
 
     def __post_init__(self) -> None:
         for name in ("prior", "posterior", "summary", "elbo_trace", "missed"):
             object.__setattr__(self, name, map_arrays(read_only, getattr(self, name)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"recent": None}
+
     # The components
 
     @property
     def counts(self) -> np.ndarray:
-        """The rows that each component holds, (K,). N_k is this over `prior.design_effect`."""
-        return read_only(self.summary.count * self.prior.design_effect)
+        """The rows that each component holds, (K,). N_k is this over `design_effect`."""
+        return read_only(self.summary.count * self.design_effect)
+
+    @property
+    def design_effect(self) -> float:
+        """How many rows, or how much of their weight, counted as one independent row."""
+        return self.prior.design_effect or 1.0
 
     @property
     def n_components(self) -> int:
@@ -187,7 +210,9 @@ class Fit(Predictor):
         """The tree over the active components. With labels, each class is one of its branches."""
         prior, noise = compose(self.prior).components, rounding_noise(self.prior.resolution)
         tree = self.posterior.components.tree(prior, self.summary, noise)
-        return replace(tree, default=self._class_places[tree.leaves]) if self.prior.classes else tree
+        return (
+            replace(tree, default=self._class_places[tree.leaves]) if self.prior.classes else tree
+        )
 
     @cached_property
     def clustering(self) -> dict[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from vgmm_numpyro.api import options
-from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.fit import Fit, Recent
 from vgmm_numpyro.api.options import Settings
 from vgmm_numpyro.api.solver import solve
 from vgmm_numpyro.data import arguments
@@ -28,7 +28,7 @@ from vgmm_numpyro.parts.prior import BY_COMPONENT, Prior
 from vgmm_numpyro.support.archive import PathLike
 from vgmm_numpyro.support.values import flattened
 
-_ROWS_TO_SHOW_CLUSTERS = 30
+_HANDFUL = 30  # So few rows may not show their clusters.
 
 
 def fit(
@@ -63,7 +63,7 @@ def fit(
             With `labels`, it is one for each class, and may be given as {class: count}.
         prior: Fields left out are set or learned from the data.
         covariance: "full", "tied", "diagonal", "spherical", "tied_spherical", or "auto" to
-            choose. By default it is the prior's, which is "full" for a new one.
+            choose. By default it is the prior's, or else "full", or "diagonal" for a wide table.
         tails: "gaussian", "student" for Student-t components, or "auto" to choose. By default
             they are the prior's, which are "gaussian" for a new one.
         family: Your own conjugate components, in place of Gaussians.
@@ -96,12 +96,6 @@ def fit(
 
     table_of = init.matching_table if isinstance(init, Fit) else as_table
     table, kept = read_rows(table_of, x, (sample_weight, groups, labels), processes)
-    if table.count < min(table.n_rows, _ROWS_TO_SHOW_CLUSTERS) and table.n_rows > 3:
-        message = (
-            f"sample_weight counts rows, and these add up to only {table.count:.3g}; "
-            "pass counts, or multiply shares or densities up to the number of observations"
-        )
-        warnings.warn(message, stacklevel=2)
     with processes.failing_together():
         init_size = init.n_components if isinstance(init, Fit) else None
         if init is not None and not isinstance(init, Fit):
@@ -111,6 +105,7 @@ def fit(
         classes, size = options.classes_and_size(table.classes, components, init_size, priors[0])
         table = numbered_as(table, table.groups, classes)
         priors = options.suited_to(table, priors, size)
+    _warn_if_light(table, priors[0])
     batch_size = arguments.checked_batch_size(batch_size, table.n_rows)
     settings = replace(settings, size=size, init=init, batch_size=batch_size)
 
@@ -126,7 +121,7 @@ def fit(
             "raise max_iter, or pass this fit as init to go on from it"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return result
+    return replace(result, recent=Recent.of(None, table)) if table.size < _HANDFUL else result
 
 
 def read_rows(
@@ -138,6 +133,17 @@ def read_rows(
         arguments.require_column("labels", by_row[2])
         table, kept = annotated(table_of(x), *by_row)
     return shared_among(processes, table), kept
+
+
+def _warn_if_light(table: Table, prior: Prior) -> None:
+    count = table.count / (prior.design_effect or 1)
+    if table.n_rows > 3 and count < min(table.n_rows, _HANDFUL):
+        cause = ", after prior.design_effect" * (count != table.count)
+        message = (
+            f"sample_weight counts rows, and the weights add up to only {count:.3g}{cause}; "
+            "multiply shares or densities up to the number of observations"
+        )
+        warnings.warn(message, stacklevel=3)
 
 
 def _checkpoint(

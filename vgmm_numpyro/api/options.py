@@ -16,8 +16,9 @@ from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.inference.estep.summarised import Past
 from vgmm_numpyro.inference.optimise.driver import DEFAULT_TOL, Monitor, Stopping
 from vgmm_numpyro.parts.compose import TAILS, origins
-from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.prior import Prior, Unstated
 from vgmm_numpyro.parts.prior_checks import checked_prior, require_known_parts
+from vgmm_numpyro.parts.summary import Summary
 
 if TYPE_CHECKING:
     from vgmm_numpyro.api.fit import Fit
@@ -27,6 +28,7 @@ VARIES = ("weights", "means")
 MAX_COMPONENTS, MAX_CLASSES = 10_000, 2000
 MAX_ENTRIES = 2**27  # in one set of the components' parameters, which is then 1 GiB
 _AUTO = {"covariance": ["full", "tied", "diagonal", "spherical"], "tails": list(TAILS)}
+_WIDE, _WIDEST_SEARCH = 32, 128  # columns
 _MAX_ITER, _MAX_STEPS, _MINIBATCH_TOL = 1000, 30_000, 1e-4
 
 
@@ -46,6 +48,10 @@ class Settings:
     monitor: Monitor = Monitor()  # noqa: RUF009
     past: Past | None = None
     """Earlier rows, for `Fit.update`."""
+    lately: Summary | None = None
+    """What an update starts from, if an earlier one has seen some of its rows."""
+    least_promise: float = -np.inf
+    """Moves that promise less are not tried."""
 
     def checked(self, distributed: bool) -> Settings:
         one_of("method", self.method, METHODS)
@@ -156,6 +162,7 @@ def suited_to(table: Table, priors: list[Prior], size: int | None) -> list[Prior
     checked, errors = [], []
     for prior in priors:
         prior = replace(prior, groups=table.groups, classes=table.classes, missing=table.has_gaps)
+        prior = replace(prior, covariance=_covariance_for(table, prior, size))
         try:
             require_room(size or 1, table, prior)
             checked.append(checked_prior(prior, size, table.n_columns))
@@ -164,6 +171,16 @@ def suited_to(table: Table, priors: list[Prior], size: int | None) -> list[Prior
     if not checked:
         raise errors[0]
     return checked
+
+
+def _covariance_for(table: Table, prior: Prior, size: int | None) -> str:
+    """One full covariance can explain a wide table's clusters as correlations, and so hide them."""
+    columns = table.n_columns
+    too_few_rows = columns >= _WIDE and table.count < 2 * columns
+    too_slow = columns > _WIDEST_SEARCH and size is None
+    shaped = any(each is not None for each in (prior.scale, prior.dof, prior.family))
+    free = isinstance(prior.covariance, Unstated) and not (shaped or table.classes or size == 1)
+    return "diagonal" if free and (too_few_rows or too_slow) else str(prior.covariance)
 
 
 def max_size(table: Table, prior: Prior) -> int:

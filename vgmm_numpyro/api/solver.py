@@ -56,7 +56,9 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         prior = prior.changed({n: a for n, a in init.prior.given().items() if n in learning.fields})
     table, scaled = table.in_units(units, prior.resolution), compose.in_units(prior, units)
     resizable = not given.classes and all(np.ptp(a) == 0 for a in scaled.by_component().values())
-    initial = cache(partial(compose.initial_model, scaled.unsized() if resizable else scaled, learning))
+    initial = cache(
+        partial(compose.initial_model, scaled.unsized() if resizable else scaled, learning)
+    )
     settings = replace(settings, monitor=settings.monitor.of(f"{given.covariance} {given.tails}"))
 
     components = initial(size or 1).components
@@ -64,7 +66,9 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         e_step = Stream(rows, past) if past else once_if_labelled(rows, components)
         relabel = init is None and not given.classes
         problem = Problem(e_step, initial, learning, relabel, size or 1, max_size(table, given))
-        problem = replace(problem, resizable=resizable, blurs_ties=compose.estimates_rounding(given))
+        problem = replace(
+            problem, resizable=resizable, blurs_ties=compose.estimates_rounding(given)
+        )
         try:
             result, scores = _optimised(problem, scaled, settings)
         except np.linalg.LinAlgError as error:
@@ -107,7 +111,9 @@ def _allowing_for_ties(table: Table, prior: Prior, units: Units) -> tuple[Table,
     """The discounted rows, and the prior with their design effect and resolution."""
     if prior.design_effect is None:
         estimating = compose.estimates_rounding(prior)
-        prior = replace(prior, design_effect=gather_design_effect(table, units) if estimating else 1.0)
+        prior = replace(
+            prior, design_effect=gather_design_effect(table, units) if estimating else 1.0
+        )
     table = table.discounted(prior.design_effect)
     if "resolution" in compose.left_out(prior, "estimated"):
         prior = replace(prior, resolution=gather_resolution(table, units.step))
@@ -121,7 +127,7 @@ def _optimised(
 
     def started() -> dict[str, Any]:
         rng = np.random.default_rng(settings.seed)
-        budget = Budget.for_rows(problem.table.n_rows)
+        budget = Budget.of(problem)
         explorer = Explorer(
             problem, settings.size, rng, strategy.RACE_STEPS, settings.monitor, budget
         )
@@ -143,8 +149,14 @@ def _optimised(
 def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
     problem, init, size = explorer.problem, settings.init, settings.size
     table, prior = problem.table, problem.initial(size or 1)
+    if settings.lately:
+        lately = settings.lately.rescaled(table.units.inward)
+        prior = problem.prepared(settings.past.prior if settings.past else prior, lately)
+        return strategy.search_onward(
+            replace(explorer, least_promise=settings.least_promise), prior, lately
+        )
     if settings.past:
-        return strategy.search_onward(explorer, settings.past)
+        return strategy.search_onward(explorer, settings.past.prior, settings.past.summary)
     if isinstance(init, Fit):
         other = (init.posterior if init.groups == table.groups else init.ungrouped).rescaled(
             table.units.inward

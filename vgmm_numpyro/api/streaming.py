@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.api.fit import Fit
+from vgmm_numpyro.api.fit import Fit, Recent
 from vgmm_numpyro.api.fitting import read_rows
 from vgmm_numpyro.api.options import Settings, require_room
 from vgmm_numpyro.api.solver import solve
 from vgmm_numpyro.data import scaling
-from vgmm_numpyro.data.annotations import numbered_as
+from vgmm_numpyro.data.annotations import numbered_as, renumbered
 from vgmm_numpyro.data.categories import Categories, in_order, places_among
+from vgmm_numpyro.data.ordering import gather_in_order
 from vgmm_numpyro.data.processes import Processes, is_spread
+from vgmm_numpyro.data.replication import gather_design_effect
 from vgmm_numpyro.data.sampling import gather_sample
-from vgmm_numpyro.data.table import Table, rounding_noise
+from vgmm_numpyro.data.table import Names, Table, rounding_noise
+from vgmm_numpyro.data.ties import gather_resolution
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.summarised import Past
@@ -28,37 +31,56 @@ from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.linalg import diagonal
 from vgmm_numpyro.support.values import take
 
-_FEWEST_ROWS = 20  # to show a rounding step, or a cluster
+_RECENT_ROWS = 256  # Smaller batches are held until they add up to this.
 
 
 def updated(fit: Fit, x: Any, by_row: tuple[Any, Any, Any], distributed: bool) -> Fit:
     table, _ = read_rows(fit.matching_table, x, by_row, Processes(distributed or is_spread(x)))
-    prior = replace(fit.prior, missing=fit.prior.missing or table.has_gaps)
+    groups = fit.groups
     if fit.groups and table.groups:
-        Categories(table.groups, table.group).among(
-            fit.groups, "groups", strict=False
-        )  # Refuses "1" for 1.
-        prior = replace(prior, groups=in_order(list({*fit.groups, *table.groups})))
-    table = numbered_as(table, prior.groups, prior.classes, needs_labels=False)
-    require_room(fit.n_components, table, prior)
-    searching = "components" in fit.estimated
-    if searching and fit.counts.sum() + table.count < _FEWEST_ROWS:
-        message = (
-            "so few rows cannot show their clusters, and an update cannot split them later; "
-            "start from a larger batch, or give components"
-        )
-        warnings.warn(message, stacklevel=3)
-
-    prior, past = _carried_over(fit, table, prior)
-    given = prior.changed(dict.fromkeys(fit.learned))
-    size = None if searching else fit.n_components
-    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past)
-    result = solve(table, given.unsized() if searching else given, settings).fit
+        named = Categories(table.groups, table.group)
+        named.among(fit.groups, "groups", strict=False)  # Refuses "1" for 1.
+        groups = in_order(list({*fit.groups, *table.groups}))
+    table = numbered_as(table, groups, fit.prior.classes, needs_labels=False)
+    base: Fit | None = fit
+    if fit.recent and table.n_rows < _RECENT_ROWS:
+        base, held = fit.recent
+        table = renumbered(held, groups, fit.prior.classes).followed_by(table.gathered())
+    result = _with_rows(base, gather_in_order(table), fit)
     if not result.converged:
         message = f"the update did not converge in {result.n_iter} iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    n_rows = fit.n_rows + table.n_rows
+    if max(table.n_rows, table.count / result.design_effect) < _RECENT_ROWS:
+        result = replace(result, recent=Recent.of(base, table))
+    n_rows = table.n_rows + (base.n_rows if base else 0)
     return replace(result, n_rows=n_rows, columns=fit.columns, estimated=fit.estimated)
+
+
+def _with_rows(base: Fit | None, table: Table, latest: Fit) -> Fit:
+    """`base` after these rows. `latest` may have seen some of them already, and is the start."""
+    prior, past = (base or latest).prior, None
+    prior = replace(prior, groups=table.groups, missing=prior.missing or table.has_gaps)
+    require_room(latest.n_components, table, prior)
+    if base:
+        prior, past = _carried_over(base, table, prior)
+    unknown = latest.learned if base else latest.learned | latest.estimated - {"components"}
+    searching, given = "components" in latest.estimated, prior.changed(dict.fromkeys(unknown))
+    settings = Settings(
+        size=None if searching else latest.n_components,
+        tol=latest.tol or None,
+        dtype=latest.dtype,
+        past=past,
+        lately=None if latest is base else _among(latest, prior.groups),
+    )
+    held = latest.recent.rows.n_rows if latest.recent and latest is not base else 0
+    if held.bit_length() == table.n_rows.bit_length():  # Long shots wait until the rows double.
+        settings = replace(settings, least_promise=0)
+    return solve(table, given.unsized() if searching else given, settings).fit
+
+
+def _among(fit: Fit, groups: Names) -> Summary:
+    places = places_among(fit.groups, groups)
+    return fit.summary.among_groups(places, len(groups)) if groups else fit.summary
 
 
 def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
@@ -66,11 +88,21 @@ def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
     missed = np.zeros((fit.n_components, max(len(prior.groups), 1), fit.n_columns))
     places = places_among(fit.groups, prior.groups) if fit.groups else np.zeros(1, int)
     missed[:, places] = 0 if fit.missed is None else fit.missed
-    summary = fit.summary.among_groups(places, len(prior.groups)) if fit.groups else fit.summary
+    summary, outnumbered = _among(fit, prior.groups), table.n_rows > 2 * fit.n_rows
+    if "design_effect" in fit.estimated and outnumbered:
+        prior = replace(
+            prior, design_effect=gather_design_effect(table, scaling.gather_units(table))
+        )
+    worth = fit.design_effect / (prior.design_effect or 1)
+    summary, missed, table = (
+        summary.repeated(worth),
+        missed * worth,
+        table.discounted(prior.design_effect),
+    )
     sample = gather_sample(table, scaling.SAMPLE_ROWS, np.random.default_rng(0))
     if "resolution" in fit.estimated:
         seen = summary.count[:, None] - missed.sum(1)
-        prior = replace(prior, resolution=_resolution(fit, seen, sample))
+        prior = replace(prior, resolution=_resolution(fit, sample))
         change = seen * (rounding_noise(prior.resolution) - rounding_noise(fit.prior.resolution))
         moments = replace(summary.statistics, scatter=summary.scatter + Diagonal(change))
         summary = replace(summary, statistics=moments)
@@ -79,20 +111,18 @@ def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
     scaling.require_representable(table, units, fit.dtype)
     if "mean" in fit.estimated and table.count > 2 * summary.count.sum():
         prior = replace(prior, mean=units.centre)
-    start, offset = compose(in_units(prior, units)), fit.elbo - _bound_of_summary(fit, units)
+    start = compose(in_units(prior, units))
+    offset = worth * (fit.elbo - _bound_of_summary(fit, units))
     return prior, Past(units, summary.rescaled(units.inward), missed, start, offset)
 
 
-def _resolution(fit: Fit, seen: np.ndarray, sample: Table) -> np.ndarray:
+def _resolution(fit: Fit, sample: Table) -> np.ndarray:
     """New rows can show a finer step, or the first one of a column that had been constant."""
-    old, new = fit.prior.resolution, scaling.rounding_steps(sample)
-    alive = fit.summary.active
-    noise, means = seen[alive].sum(0) * rounding_noise(old), fit.summary.mean[alive]
-    total = (
-        diagonal(fit.summary.scatter[alive]).sum(0) + fit.counts[alive] @ (means - means[0]) ** 2
-    )
-    constant = total <= noise * fit.counts.sum() / np.maximum(seen.sum(0), 1e-9) * (1 + 1e-3)
-    finer = np.fmin(old, new) if sample.n_rows >= _FEWEST_ROWS else old
+    old, new = fit.prior.resolution, gather_resolution(sample, scaling.rounding_steps(sample))
+    rows = take(fit.summary, fit.summary.active)
+    total = diagonal(rows.scatter).sum(0) + rows.count @ (rows.mean - rows.mean[0]) ** 2
+    constant = total <= rounding_noise(old) * rows.count.sum() * (1 + 1e-3)
+    finer = np.fmin(old, new) if sample.n_rows >= scaling.ROWS_TO_SHOW_A_STEP else old
     return np.where(constant & ~np.isnan(new), new, finer)
 
 

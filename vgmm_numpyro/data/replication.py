@@ -44,7 +44,9 @@ def gather_design_effect(table: Table, units: Units) -> float:
         return whole
     subjects = rows._replace(values=rows.values[:, fixed]).merged()
     # The mean of the columns' own design effects, as in Rao and Scott (1981).
-    return max(whole, float(np.where(fixed, _copies_beyond_chance(subjects, _NEARLY_ALL), whole).mean()))
+    return max(
+        whole, float(np.where(fixed, _copies_beyond_chance(subjects, _NEARLY_ALL), whole).mean())
+    )
 
 
 def _gather_central_rows(table: Table, units: Units) -> _Distinct:

@@ -97,6 +97,19 @@ class Table:
         by_row = {name: a[rows] for name in _BY_ROW if (a := getattr(self, name)) is not None}
         return replace(self, processes=ALONE, totals=None, **by_row)
 
+    def followed_by(self, other: Table) -> Table:
+        """These rows and then those, whose groups and labels must be numbered alike."""
+        both = (self, other)
+        labels = [np.full(t.n_rows, UNKNOWN) if t.label is None else t.label for t in both]
+        return replace(
+            other,
+            values=np.concatenate([t.values for t in both]),
+            weights=np.concatenate([t.copies for t in both]),
+            group=None if self.group is None else np.concatenate([t.group for t in both]),
+            label=None if all(t.label is None for t in both) else np.concatenate(labels),
+            has_gaps=self.has_gaps or other.has_gaps,
+        )
+
     def discounted(self, design_effect: float | None) -> Table:
         """With so much weight counted as one row."""
         if design_effect in (None, 1):

@@ -35,7 +35,9 @@ def gather_blurred(table: Table) -> Table | None:
     weights = sample.copies * np.minimum(np.quantile(copies, 0.9) / copies, 1)[row]
     rooms = np.array([_widest_room(*_levels(column, weights)) for column in sample.values.T])
     noise = rounding_noise(rooms / table.units.spread)
-    return replace(table, noise=np.maximum(noise, table.noise)) if any(noise > table.noise) else None
+    return (
+        replace(table, noise=np.maximum(noise, table.noise)) if any(noise > table.noise) else None
+    )
 
 
 def row_keys(values: Float[Array, "N D"]) -> Array:

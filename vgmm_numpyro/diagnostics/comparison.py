@@ -97,7 +97,7 @@ def compare(
         x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **shared
     )
     first, rng = scaled_fit(start, x, **shared), np.random.default_rng(seed)
-    table = first.table.discounted(1 / start.prior.design_effect)  # As it was given.
+    table = first.table.discounted(1 / start.design_effect)  # As it was given.
     batch_size = checked_batch_size(batch_size, len(table.values))
 
     rows: dict[str, dict[str, float]] = {}

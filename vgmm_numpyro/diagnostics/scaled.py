@@ -38,7 +38,7 @@ def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -
         raise InputTypeError(f"the first argument must be a Fit, not {type(fit).__name__}")
     table, _ = annotated(fit.matching_table(x), sample_weight, groups, labels)
     table = numbered_as(table, fit.groups, fit.prior.classes)
-    table = table.discounted(fit.prior.design_effect)
+    table = table.discounted(fit.design_effect)
     units = fit.posterior.components.units(fit.prior, table, "float64")
     table = table.in_units(units, fit.prior.resolution)
     prior = replace(in_units(fit.prior, units), missing=table.has_gaps)
@@ -55,7 +55,7 @@ def scaled_fit_of_own_rows(
 ) -> ScaledFit:
     scaled = scaled_fit(fit, x, sample_weight, groups, labels)
     if not scaled.same_rows:
-        count = scaled.table.count * fit.prior.design_effect
+        count = scaled.table.count * fit.design_effect
         raise InputError(
             f"x and sample_weight count {count:,.6g} rows, but the fit saw "
             f"{fit.counts.sum():,.6g}; pass the rows and weights that it was fitted to"

@@ -29,7 +29,7 @@ def write(fit: Mapping[str, Any], path: archive.PathLike) -> None:
     header |= {name: sorted(fit[name]) for name in _SETS}
     header |= {name: to_json(getattr(prior, name)) for name in _OF_THE_PRIOR}
     header |= {"columns": to_json(fit["columns"]), "scores": list(fit["scores"].items())}
-    header["design_effect"] = prior.design_effect
+    header |= {"design_effect": prior.design_effect, "cut": fit["cut"]}
     header["family"] = prior.family and type(prior.family).__name__
     arrays = {"elbo_trace": fit["elbo_trace"]} | flattened(prior, "prior")
     for name in ("posterior", "summary", *["missed"] * prior.missing):
@@ -71,6 +71,7 @@ def _fields(
     return {
         "prior": prior,
         "elbo_trace": arrays["elbo_trace"],
+        "cut": header.get("cut"),
         "scores": dict(header["scores"]),
         "columns": from_json(header["columns"]),
         **{

@@ -15,6 +15,10 @@ BY_COMPONENT = ("concentration", "group_base", "tail_dof")
 """The fields that have an entry for each component."""
 
 
+class Unstated(str):
+    """A default that `vg.fit` may replace with one that suits the table."""
+
+
 @value
 class Prior:
     """The prior of PRML 10.2, in the data's units. A field left out is set from the data.
@@ -28,7 +32,8 @@ class Prior:
         resolution: The step that each column was rounded to. If left out, it is 0 when `scale`
             is given, and is estimated otherwise.
         process: "dirichlet", or "stick_breaking" for a Dirichlet process.
-        covariance: The type that `vg.fit` uses unless it is given another.
+        covariance: The type that `vg.fit` uses unless it is given another. If left out, it is
+            "full", or "diagonal" for a wide table.
         group_concentration: gamma. Each group's weights are Dirichlet(gamma * base).
         group_base: base, the weights that a new group is expected to have, (K,).
         group_precision: kappa. A group's mean differs from the shared one as the mean of kappa
@@ -52,7 +57,7 @@ class Prior:
     scale: Array = None
     resolution: Array = None
     process: str = field(default="dirichlet", metadata=STATIC)
-    covariance: str = field(default="full", metadata=STATIC)
+    covariance: str = field(default=Unstated("full"), metadata=STATIC)
     group_concentration: Array = None
     group_base: Array = None
     group_precision: Array = None
@@ -90,7 +95,9 @@ class Prior:
 
     def unsized(self) -> Prior:
         """The inverse of `sized`."""
-        return self.changed({name: np.ravel(array)[0] for name, array in self.by_component().items()})
+        return self.changed(
+            {name: np.ravel(array)[0] for name, array in self.by_component().items()}
+        )
 
     def by_component(self) -> dict[str, Array]:
         return {name: array for name, array in self.given().items() if name in BY_COMPONENT}

@@ -3,7 +3,7 @@
 from vgmm_numpyro.plots.boundaries import boundaries
 from vgmm_numpyro.plots.rows import components, density, overview, pairs
 from vgmm_numpyro.plots.style import blank_figure
-from vgmm_numpyro.plots.summaries import elbo, scores, weights
+from vgmm_numpyro.plots.summaries import elbo, scores, tree, weights
 
 __all__ = [
     "blank_figure",
@@ -14,5 +14,6 @@ __all__ = [
     "overview",
     "pairs",
     "scores",
+    "tree",
     "weights",
 ]

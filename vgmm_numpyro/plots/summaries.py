@@ -27,6 +27,30 @@ def weights(fit: Fit, *, ax: Any = None) -> Any:
     return _counted(ax, "Component", "Weight")
 
 
+def tree(fit: Fit, *, ax: Any = None) -> Any:
+    """How the components join. A cut at height n gives `fit.clusters(x, n)`."""
+    ax, leaves, joins = style.axes(ax), fit.tree.leaves, fit.tree.joins
+    size, colours = len(leaves), style.component_colours(fit)[leaves]
+    below = {leaf: [leaf] for leaf in range(size)}
+    for first, second in joins:
+        below[first] += below.pop(second)
+    places, heights = np.argsort(below[0]).astype(float), np.full(size, size + 0.5)
+    ax.scatter(places, heights, 15 + 300 * fit.weights[leaves], colours, zorder=3, clip_on=False)
+    ax.set_xticks(np.arange(size), leaves[below[0]], size="small" if size < 30 else "xx-small")
+    for (first, second), height in zip(joins, np.arange(size - 0.5, 1, -1), strict=True):
+        across = places[[first, first, second, second]]
+        colour = colours[first].copy() if height > fit.n_clusters else style.GREY
+        ax.plot(across, [heights[first], height, height, heights[second]], color=colour)
+        places[first], heights[first] = across.mean(), height
+    ax.plot([places[0]] * 2, [heights[0], 0.5], color=style.GREY)
+    ax.axhline(fit.n_clusters, color=style.GREY, ls=":")
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="Component", ylabel="Number of clusters", ylim=(size + 0.9, 0.5))
+    ax.set_xlim(-0.7, size - 0.3)
+    style.remark(ax, "The dotted line is the fit's cut. A dot's area shows its weight.")
+    return ax
+
+
 def elbo(fit: Fit, *, ax: Any = None) -> Any:
     """The bound through the last ascent, which starts where the search ended."""
     ax, trace = style.axes(ax), fit.elbo_trace

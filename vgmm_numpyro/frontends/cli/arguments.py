@@ -39,6 +39,7 @@ def parser() -> argparse.ArgumentParser:
         "--max-iter", type=int, metavar="N", help="the most iterations (default: 1000)"
     )
     add = fit.add_argument_group("output").add_argument
+    _clusters(add)
     add("--check", action="store_true", help="prove the fit against NumPyro's own ELBO")
     add("--json", action="store_true", help="print one JSON object instead of the table")
     add("--save", type=Path, metavar="MODEL", help="save the fit, for vgmm predict or vg.load")
@@ -55,6 +56,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, metavar="MODEL", help="a file from vgmm fit --save")
     _input(predict)
     predict.set_defaults(weights=None, labels=None)
+    _clusters(predict.add_argument)
     predict.add_argument(
         "-o",
         "--output",
@@ -118,6 +120,10 @@ def _input(command: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of a workbook (default: the one with most numbers)")
 
 
+def _clusters(add: Any) -> None:
+    add("--clusters", type=int, metavar="N", help="join the components into so many clusters")
+
+
 def _model(command: argparse.ArgumentParser) -> Any:
     group = command.add_argument_group("model")
     add = group.add_argument
@@ -131,10 +137,16 @@ def _model(command: argparse.ArgumentParser) -> Any:
         "--covariance",
         choices=[*FORMS, "auto"],
         metavar="TYPE",
-        help="%(choices)s (default: full)",
+        help="%(choices)s (default: full, or diagonal for a wide table)",
     )
     add("--tails", choices=[*TAILS, "auto"], metavar="KIND", help="%(choices)s (default: gaussian)")
     add("--weights", metavar="COLUMN", help="how many times each row counts")
+    add(
+        "--design-effect",
+        type=float,
+        metavar="M",
+        help="so many rows count as one (default: estimate it)",
+    )
     add("--labels", metavar="COLUMN", help="each row's class, left empty where it is unknown")
     add(
         "--vary",

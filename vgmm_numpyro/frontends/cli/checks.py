@@ -1,5 +1,6 @@
 """Checks on the options, which come before any file is read."""
 
+import math
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -16,11 +17,13 @@ _SUFFIXES = {
 
 
 def require_valid_model(options: Namespace) -> None:
-    for name, least in (("components", 1), ("seed", 0), ("max_iter", 1)):
+    for name, least in (("components", 1), ("seed", 0), ("max_iter", 1), ("clusters", 1)):
         if (given := getattr(options, name, None)) is not None:
             whole_number(f"--{name.replace('_', '-')}", given, least)
     if (options.components or 0) > MAX_COMPONENTS:
         raise InputError(f"--components may be at most {MAX_COMPONENTS:,}")
+    if options.design_effect is not None and not 0 < options.design_effect < math.inf:
+        raise InputError("--design-effect must be a positive number")
     if options.vary is not None:
         require_among("--vary", options.vary, list(VARIES))
         if options.groups is None:

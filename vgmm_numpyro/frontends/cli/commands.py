@@ -36,7 +36,7 @@ def fit(options: Namespace) -> int:
     settings = _settings(options, "max_iter", "progress", "checkpoint")
     with warnings.catch_warnings():  # It is said below, in the command's terms.
         warnings.simplefilter("ignore", vg.ConvergenceWarning)
-        result = vg.fit(table, **settings, **by_row)
+        result = vg.fit(table, **settings, **by_row).with_clusters(options.clusters)
     if not result.converged:
         tell(f"the fit did not converge in {result.n_iter} iterations; raise --max-iter")
     if options.save:
@@ -67,6 +67,7 @@ def fit(options: Namespace) -> int:
 def predict(options: Namespace) -> int:
     require_safe_outputs(options, "output")
     model = vg.load(options.model)
+    model = model if options.clusters is None else model.with_clusters(options.clusters)
     with reading(options) as (sheet, notes):
         rows, numbers = _data_for(model, sheet, options, notes)
         table, groups = table_of(numbers, notes), None
@@ -78,7 +79,7 @@ def predict(options: Namespace) -> int:
     chances = model.cluster_proba(table, groups=groups)
     clusters = chances.argmax(1)
     added: dict[str, Any] = {"cluster": clusters}
-    if model.prior.classes:
+    if model.prior.classes and not model.cut:
         classes = list(map(as_text, model.cluster_names))
         added["class"] = [classes[cluster] for cluster in clusters]
     added["probability"] = chances.max(1)
@@ -122,9 +123,9 @@ def compare(options: Namespace) -> int:
 
 
 def _settings(options: Namespace, *more: str) -> dict[str, Any]:
-    return {
-        n: getattr(options, n) for n in ("components", "covariance", "tails", "vary", "seed", *more)
-    }
+    names = ("components", "covariance", "tails", "vary", "seed", *more)
+    prior = vg.Prior(design_effect=options.design_effect)
+    return {name: getattr(options, name) for name in names} | {"prior": prior}
 
 
 def _save_picture(figure: Any, path: Path) -> None:
@@ -158,6 +159,7 @@ def _as_json(result: vg.Fit, check: "vg.CrossCheck | None") -> dict[str, Any]:
     arrays += ["tail_dof"] * (result.prior.tail_dof is not None)  # JSON has no infinity.
     report = {name: getattr(result, name) for name in plain}
     report |= {"covariance": result.prior.covariance, "tails": result.prior.tails}
+    report["design_effect"] = result.design_effect
     if result.groups:
         report["groups"], arrays = result.groups, [*arrays, "group_weights", "group_means"]
     report |= {name: getattr(result, name).tolist() for name in arrays}

@@ -42,7 +42,9 @@ class CoordinateAscent(Algorithm[AscentIterate]):
     enough: float
 
     def init(self) -> AscentIterate:
-        return AscentIterate(self.problem.step(self.prior, self.summary), 1, np.inf, False, 0, np.inf)
+        return AscentIterate(
+            self.problem.step(self.prior, self.summary), 1, np.inf, False, 0, np.inf
+        )
 
     def step(self, iterate: AscentIterate) -> AscentIterate:
         # Learning the prior can cost as much as the E-step, and it soon has little left to do.

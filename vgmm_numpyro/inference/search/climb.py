@@ -25,6 +25,7 @@ from vgmm_numpyro.support.values import value
 _RACE_WORK = 2e7  # N * K * (D + 8)^2 that one iteration of a race may cost
 _FEWEST_RIVALS, _MOST_RIVALS = 3, 10
 _LEAST_GAIN = 0.05
+_FEWEST_PASSES = 3000  # of one component
 _SEARCH_WORK, _ROWS_FOR_THAT_WORK = 9e10, 50_000  # That is about 15 seconds on one core.
 
 
@@ -35,8 +36,9 @@ class Budget:
     left: float
 
     @staticmethod
-    def for_rows(n_rows: int) -> Budget:
-        return Budget(_SEARCH_WORK * max(n_rows / _ROWS_FOR_THAT_WORK, 1))
+    def of(problem: Problem) -> Budget:
+        by_rows = _SEARCH_WORK * max(problem.table.n_rows / _ROWS_FOR_THAT_WORK, 1)
+        return Budget(max(by_rows, _FEWEST_PASSES * problem.work(1)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Explorer:
     scores: dict[int, float] = field(default_factory=dict)
     shrinking: bool = True
     """Whether moves may take components away."""
+    least_promise: float = -np.inf
     wanted: int = 0
     """The K that a free search is run for, if any. The best states up to that K are `kept`."""
     kept: dict[int, State] = field(default_factory=dict)
@@ -60,7 +63,9 @@ class Explorer:
         """The free search that the same seed would give, with half of this one's budget."""
         self.budget.left /= 2
         rng, budget = deepcopy((self.rng, self.budget))
-        return replace(self, size=None, rng=rng, budget=budget, scores={}, wanted=self.size or 0, kept={})
+        return replace(
+            self, size=None, rng=rng, budget=budget, scores={}, wanted=self.size or 0, kept={}
+        )
 
     def is_done(self, state: State) -> bool:
         """Whether the budget is spent, or the K that is wanted lies far behind."""
@@ -117,6 +122,7 @@ class Explorer:
         return self._tried(state, [[move] for move in options[: self.rivals(state.size)]])
 
     def _tried(self, state: State, plans: list[list[Move]]) -> State:
+        plans = [plan for plan in plans if sum(m.promise for m in plan) >= self.least_promise]
         starts = [moves.applied(state.summary, plan, self.size) for plan in plans]
         return self.raced(state.prior, starts, float(state.score)) if starts else state
 

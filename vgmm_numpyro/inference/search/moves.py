@@ -86,7 +86,9 @@ def splits(state: State, sample: Table, rng: np.random.Generator, piles: bool) -
             whole = take(judged, np.s_[:, 0]).merged(take(judged, np.s_[:, 1]))
             promises = enumerate(_worth(state, judged).sum(-1) - _worth(state, whole))
             rankings.setdefault(ranking, []).extend(
-                Move(frozenset([k]), take(proposed, j), p) for j, p in promises if p > 0 or not blurred
+                Move(frozenset([k]), take(proposed, j), p)
+                for j, p in promises
+                if p > 0 or not blurred
             )
     return by_turns(*map(_ranked, rankings.values()))
 

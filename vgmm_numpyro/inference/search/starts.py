@@ -43,7 +43,9 @@ def rough_start(problem: Problem, size: int, seed: int, monitor: Monitor) -> Sum
     views = prior.components.views(table, thorough=True) * _ROUGH_STARTS
     starts = [from_k_means(prior, table, view, size, rng) for view in views]
     sample = replace(problem, e_step=EagerEStep(table))
-    scores = [race(sample, prior, [start], -np.inf, _SCOUTING, monitor).state.score for start in starts]
+    scores = [
+        race(sample, prior, [start], -np.inf, _SCOUTING, monitor).state.score for start in starts
+    ]
     return problem.in_best_order(prior, starts[np.argmax(scores)])[1]
 
 

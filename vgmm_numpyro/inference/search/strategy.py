@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from vgmm_numpyro.data.sampling import gather_sample_of_classes, gather_sample_of_groups
 from vgmm_numpyro.data.table import UNKNOWN, Table
+from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.backend import EagerEStep
-from vgmm_numpyro.inference.estep.summarised import Past
-from vgmm_numpyro.inference.optimise.problem import Problem, State
+from vgmm_numpyro.inference.optimise.problem import State
 from vgmm_numpyro.inference.search import moves, starts
 from vgmm_numpyro.inference.search.climb import Explorer, better
 from vgmm_numpyro.parts.model import Model
@@ -41,15 +42,15 @@ def search(explorer: Explorer, moving: bool) -> Start:
     return state.prior, state.summary
 
 
-def search_onward(explorer: Explorer, past: Past) -> Start:
+def search_onward(explorer: Explorer, prior: Model, earlier: Summary) -> Start:
     """Moves from an earlier fit, for rows that come after it."""
-    summary, _ = explorer.problem.e_step(past.prior.updated(past.summary).log_joint())
-    state = explorer.raced(past.prior, [summary])
+    summary, _ = explorer.problem.e_step(prior.updated(earlier).log_joint())
+    state = explorer.raced(prior, [summary])
     if explorer.problem.table.classes:
         state = _with_free_components_tried(explorer, state)
     else:
         state = explorer.climbed("onward", lambda: state)
-    if explorer.size is None and state.size > 2:
+    if explorer.size is None and state.size > 2 and explorer.least_promise < 0:
         # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
         coarser = moves.coarsenings(state, explorer.rng)
         joined = [explorer.raced(state.prior, [start], float(state.score)) for start in coarser]
@@ -95,9 +96,7 @@ def _with_free_components_tried(explorer: Explorer, state: State) -> State:
     """Offer each empty component that no class owns the new rows of some other."""
     problem = explorer.problem
     for free in (k for k, name in enumerate(problem.table.classes) if name is None):
-        if free not in state.summary.active and (
-            births := moves.births(state, problem.e_step)
-        ):
+        if free not in state.summary.active and (births := moves.births(state, problem.e_step)):
             best = births[: explorer.rivals(state.size)]
             rivals = [moves.applied_in_place(state.summary, move, free) for move in best]
             state = better(state, explorer.raced(state.prior, rivals, float(state.score)))
@@ -145,6 +144,9 @@ def _highest_top(explorer: Explorer) -> State:
 def _free_top(explorer: Explorer) -> State:
     from_one = explorer.climbed("one", partial(_k_means, explorer, 1))
     if explorer.is_done(from_one):
+        if not explorer.wanted:
+            message = f"the search reached its limit of work at K = {from_one.size}; if there may be more, give components"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return from_one
     many = partial(_best_doubling, explorer, 2 * from_one.size + 2)
     return better(from_one, explorer.climbed("many", many, known=from_one))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, xlogy
@@ -15,6 +17,18 @@ from vgmm_numpyro.support.linalg import TINY, log_det, lower_inverse, safe_chole
 
 _BINS = 96
 _RIPPLE = 0.1  # Gaussians that tile a flat density miss its logarithm by about this much.
+
+
+class Valley(NamedTuple):
+    z: float
+    """The root of its deviance: by how many standard errors the rows thin out."""
+    depth: float
+    """The logarithm of the lower peak over the lowest point."""
+
+    @property
+    def z_with_ripples(self) -> float:
+        """With the mixture's own error counted in, which no number of rows removes."""
+        return self.z and 1 / (math.hypot(1 / self.z, _RIPPLE / self.depth) + TINY)
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,8 @@ class Border:
         return float(sum(apart) + both.weight * log_volume(both))
 
     @cached_property
-    def valley(self) -> float:
-        """By how many standard errors the rows thin out, along Fisher's discriminant."""
+    def valley(self) -> Valley:
+        """In the rows as they fall along Fisher's discriminant."""
         counts = np.array([side.weight for side in self._sides])
         squares, columns = self._white_gap @ self._white_gap, len(self._white_gap)
         # The direction was chosen for these rows, so they look further apart than they are.
@@ -53,7 +67,9 @@ class Border:
         shrunk = squares * (1 - fitted / (counts.sum() + self.prior_dof))
         shrunk -= (columns - 1) * (1 / counts).sum()
         if shrunk <= 1:
-            return 0.0
+            return Valley(0, 0)
+        if shrunk > (_BINS / 2) ** 2:  # Each is within a bin or two, so bins would understate it.
+            return Valley(np.inf, np.inf)
         direction = self._white_gap @ lower_inverse(self._root) / squares
         variances = [direction @ covariance(side) @ direction for side in self._sides]
         widths = np.sqrt(np.maximum(variances, TINY) * squares / shrunk)
@@ -82,12 +98,12 @@ def log_volume(rows: Moments) -> Float[Array, "..."]:
     return log_det(safe_cholesky(covariance(rows))) / 2
 
 
-def _dip(counts: Float[Array, " B"]) -> float:
-    """The root of the deviance of a histogram with two peaks, against the nearest with one."""
+def _dip(counts: Float[Array, " B"]) -> Valley:
+    """Of a histogram with two peaks, against the nearest with one."""
     rim = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     depths = np.log(rim + TINY) - np.log(counts + TINY)
     if depths[lowest := depths.argmax()] < 1e-9:
-        return 0.0
+        return Valley(0, 0)
     if counts[:lowest].max() > counts[lowest:].max():
         counts, lowest = counts[::-1], len(counts) - 1 - lowest
     # Isotonic regression levels the lower peak and the valley, over the run that is found here.
@@ -96,5 +112,5 @@ def _dip(counts: Float[Array, " B"]) -> float:
     means = (totals[ends] - totals[starts, None]) / (ends - starts[:, None])
     start = means.min(1).argmax()
     run = counts[start : ends[means[start].argmin()]]
-    deviance = max(2 * xlogy(run, run / run.mean()).sum(), TINY)
-    return float((1 / deviance + (_RIPPLE / depths.max()) ** 2) ** -0.5)
+    deviance = 2 * xlogy(run, run / run.mean()).sum()
+    return Valley(max(float(deviance), 0) ** 0.5, float(depths.max()))

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
 
 _NEIGHBOURS = 10
-_FLAT_DISTANCE = 1.25  # between the two Gaussians that fit a uniform density best
+# The distance between a uniform density's two halves, and between the two Gaussians that fit it.
+_FLAT_HALVES, _FLAT_FIT = 1.5, 1.25
+_PLAIN_VALLEY = 3.0  # standard errors
 _MOST_CONTRAST = 2.0
 _NO_PULL = np.array([1e-300])
 
@@ -85,12 +87,12 @@ class _Pieces:
         """
         counts = self.gaussians.weight
         labels, widest = np.arange(len(counts)), np.zeros(len(counts))
-        allowance = max(math.log(len(counts)), _FLAT_DISTANCE)
+        allowance = max(math.log(len(counts)), _FLAT_FIT)
         for pair, border in sorted(borders.items(), key=lambda item: item[1].distance):
             ends = list(pair)
             sides = labels == labels[ends, None]
             distance = border.distance
-            near = distance < min((widest[ends] + allowance / sides.sum(1)).max(), allowance + EX)
+            near = distance < (widest[ends] + allowance / sides.sum(1)).max()
             # A low component between two clusters is their valley, and must not bridge them.
             levels = sides @ (counts * peaks) / (sides @ counts)
             level = levels.min() - peaks[ends].min() < math.log(2)
@@ -100,33 +102,38 @@ class _Pieces:
         return labels
 
     def _coarsened(self, labels: Array, borders: dict[tuple[int, int], Border]) -> Int[Array, " K"]:
-        """Join neighbouring clusters that Schwarz's criterion would give one Gaussian."""
-        charge = self.parameters / 2 * math.log1p(self.gaussians.weight.sum())
+        """Join neighbouring clusters that Schwarz's criterion would give one Gaussian.
+
+        A few stragglers from a long tail can pass that, so only a valley keeps them apart.
+        """
+        n_rows = self.gaussians.weight.sum()
+        charge, few = self.parameters / 2 * math.log1p(n_rows), math.sqrt(n_rows)
         between, labels = cache(self._border), labels.copy()
         nearest_last = sorted(borders, key=lambda pair: -borders[pair].distance)
+
+        def stands(whole: Border, nearest: Border) -> bool:
+            earned = whole.gain >= charge and min(whole.first.weight, whole.second.weight) >= few
+            return earned or self._has_valley(whole) or self._has_valley(nearest)
+
         while True:
             branch = {n: Branch(np.flatnonzero(labels == n).tolist()) for n in set(labels.tolist())}
-            nearest = {tuple(sorted(labels[[*pair]].tolist())): pair for pair in nearest_last}
-            whole = {(a, b): between(branch[a], branch[b]) for a, b in nearest if a != b}
-            for a, b in sorted(whole, key=lambda names: whole[names].gain):
-                if whole[a, b].gain >= charge:
-                    return labels
-                if not any(map(self._has_valley, (whole[a, b], borders[nearest[a, b]])[:NEAR])):
-                    labels[labels == b] = a
-                    break
-            else:
+            link = {tuple(sorted(labels[[*pair]].tolist())): pair for pair in nearest_last}
+            whole = {(a, b): between(branch[a], branch[b]) for a, b in link if a != b}
+            by_gain = sorted(whole, key=lambda names: whole[names].gain)
+            weak = next((n for n in by_gain if not stands(whole[n], borders[link[n]])), None)
+            if weak is None:
                 return labels
+            labels[labels == weak[1]] = weak[0]
 
     def _has_valley(self, border: Border) -> bool:
-        """Whether it is surer than the surest that chance would put among so many components.
-
-        Unlike shapes cut the rows cleanly, so their border looks deeper than it is.
-        """
-        chance = math.sqrt(2 * math.log(len(self.gaussians.weight)))
-        return border.valley > chance + CR(border.contrast)
+        """Whether it is surer than the surest that chance would put among so many components."""
+        valley, chance = border.valley, math.sqrt(2 * math.log(len(self.gaussians.weight)))
+        if border.distance < _FLAT_HALVES and valley.z < _PLAIN_VALLEY:
+            return False
+        # Unlike shapes cut the rows cleanly, so their border looks deeper than it is.
+        return valley.z_with_ripples > chance + min(border.contrast, _MOST_CONTRAST)
 
     def _border(self, first: Branch, second: Branch) -> Border:
         each = ([take(self.gaussians, k) for k in sorted(side)] for side in (first, second))
         one, other = (reduce(Moments.merged, parts) for parts in each)
         return Border(one, other, self.prior_dof)
-EX,NEAR,CR=.5,2,lambda c:min(c,2)

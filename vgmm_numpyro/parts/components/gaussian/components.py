@@ -18,11 +18,11 @@ from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts import pooling
 from vgmm_numpyro.parts.components.gaussian import empirical_bayes
+from vgmm_numpyro.parts.components.gaussian.clusters import gaussian_tree
 from vgmm_numpyro.parts.components.gaussian.coordinates import GaussianCoordinates
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans, SharedMeans
-from vgmm_numpyro.parts.components.gaussian.clusters import gaussian_tree
 from vgmm_numpyro.parts.components.gaussian.splits import gaussian_splits
 from vgmm_numpyro.parts.interfaces import Components, Density, Learning, Origin, Splits
 from vgmm_numpyro.parts.prior import Prior
