@@ -1,72 +1,146 @@
-"""Compare a default `vg.fit` with scikit-learn's BIC sweep on real, labelled data.
+"""Compare a default `vg.fit` with scikit-learn's BIC sweep and mclust, on labelled data.
 
-The sweep is `GaussianMixture` at K = 1 to 9 with each of four covariance types. The Rand index and
-the time are of a fit to all the rows. The log density is of a random quarter, held out.
+The sweep is `GaussianMixture` with each of four covariance types. It and mclust try K up to 9, or
+five more than the classes. docs/quality.md describes the columns.
 """
 
 import argparse
+import io
+import shutil
+import subprocess
 import time
 import warnings
 
 import labelled_sets
 import numpy as np
+import shapes
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import vgmm_numpyro as vg
 
-HEADINGS = "Data|Rows x columns|Rand index|Sweep's|Log density|Sweep's|Time over the sweep's"
+HEADINGS = "Data|Rows x columns|Rand index|At the true number|Sweep's|mclust's"
+REAL_HEADINGS = f"{HEADINGS}|Log density|Sweep's|Seconds|Sweep's"
+MCLUST = (
+    "suppressMessages(library(mclust)); set.seed(0); x <- read.table(file('stdin'));"
+    "cat(Mclust(x, G = 1:{most}, verbose = FALSE)$classification)"
+)
 
 
-def sweep(x, seed):
+def most_components(labels):
+    return max(9, len(set(labels)) + 5)
+
+
+def sweep(x, most, seed):
     types = ("full", "tied", "diag", "spherical")
     grid = (
         GaussianMixture(k, covariance_type=t, random_state=seed)
-        for k in range(1, 10)
+        for k in range(1, most + 1)
         for t in types
     )
     return min((model.fit(x) for model in grid), key=lambda model: model.bic(x))
 
 
-def timed(method, x, seed):
+def mclust_rand(x, labels, seconds):
+    """NaN if R or mclust is not installed, or if it fails or takes too long."""
+    if not seconds or shutil.which("Rscript") is None:
+        return np.nan
+    np.savetxt(rows := io.StringIO(), x)
+    command = ["Rscript", "-e", MCLUST.format(most=most_components(labels))]
+    try:
+        run = subprocess.run(
+            command, input=rows.getvalue(), capture_output=True, text=True, timeout=seconds
+        )
+    except subprocess.TimeoutExpired:
+        return np.nan
+    found = run.stdout.split()
+    return adjusted_rand_score(labels, found) if len(found) == len(x) else np.nan
+
+
+def timed(method, *arguments, **keywords):
     start = time.perf_counter()
-    return method(x, seed=seed), time.perf_counter() - start
+    return method(*arguments, **keywords), time.perf_counter() - start
 
 
-def trial(x, labels, seed):
-    (ours, our_time), (theirs, their_time) = timed(vg.fit, x, seed), timed(sweep, x, seed)
-    held_out, kept = np.split(np.random.default_rng(seed).permutation(x), [len(x) // 4])
-    return (
-        adjusted_rand_score(labels, ours.clusters(x)),
-        adjusted_rand_score(labels, theirs.predict(x)),
-        vg.fit(kept, seed=seed).log_prob(held_out).mean(),
-        sweep(kept, seed).score(held_out),
-        our_time / their_time,
+def rand_indices(ours, theirs, x, labels):
+    at_true = ours.clusters(x, min(len(set(labels)), ours.n_active))
+    return [adjusted_rand_score(labels, c) for c in (ours.clusters(x), at_true, theirs.predict(x))]
+
+
+def held_out_densities(x, most, seed):
+    """The held-out values are spread over their rounding steps, so that spikes gain less."""
+    rng = np.random.default_rng(seed)
+    held_out, kept = np.split(rng.permutation(x), [len(x) // 4])
+    steps = [np.median(np.diff(np.unique(c))) if np.ptp(c) else 0 for c in x.T]
+    held_out = held_out + rng.uniform(-0.5, 0.5, held_out.shape) * steps
+    return vg.fit(kept, seed=seed).log_prob(held_out).mean(), sweep(kept, most, seed).score(
+        held_out
     )
 
 
-def report(title, sets, seeds):
-    print(f"\n{title}\n\n| {HEADINGS.replace('|', ' | ')} |\n{'|---' * 7}|")
-    results = []
+def real_trial(x, labels, seed):
+    most = most_components(labels)
+    (ours, our_time), (theirs, their_time) = (
+        timed(vg.fit, x, seed=seed),
+        timed(sweep, x, most, seed),
+    )
+    densities = held_out_densities(x, most, seed)
+    return *rand_indices(ours, theirs, x, labels), *densities, our_time, their_time
+
+
+def real_rows(sets, options):
     for name, x, labels in sets:
-        results.append(np.mean([trial(x, labels, seed) for seed in range(seeds)], axis=0))
-        figures = " | ".join(f"{figure:z.2f}" for figure in results[-1])
-        print(f"| {name} | {len(x)} x {x.shape[1]} | {figures} |", flush=True)
-    rand, their_rand, density, their_density, _ = np.transpose(results)
-    wins = f"wins {(density > their_density).sum()} of {len(results)}"
-    print(f"| **All** | | **{rand.mean():.3f}** | {their_rand.mean():.3f} | **{wins}** | | |")
+        means = np.mean([real_trial(x, labels, seed) for seed in range(options.seeds)], axis=0)
+        yield name, x.shape, np.insert(means, 3, mclust_rand(x, labels, options.mclust_seconds))
+
+
+def shape_rows(kinds, options):
+    """Each seed draws new rows."""
+    for draws in zip(*(shapes.generated(kinds, s) for s in range(options.seeds)), strict=True):
+        figures = [
+            [
+                *rand_indices(vg.fit(x), sweep(x, most_components(labels), 0), x, labels),
+                mclust_rand(x, labels, options.mclust_seconds),
+            ]
+            for _, x, labels in draws
+        ]
+        yield draws[0][0], draws[0][1].shape, np.mean(figures, axis=0)
+
+
+def report(title, headings, rows):
+    def cells(figures):
+        return " | ".join("-" if np.isnan(figure) else f"{figure:z.2f}" for figure in figures)
+
+    names, results = headings.split("|"), []
+    print(f"\n{title}\n\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
+    for name, (n_rows, columns), figures in rows:
+        print(f"| {name} | {n_rows} x {columns} | {cells(figures)} |", flush=True)
+        results.append(figures[:4])
+    if results:
+        print(f"| **Mean** | | {cells(np.nanmean(results, axis=0))} |{' |' * (len(names) - 6)}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="a folder with mclust's thyroid.csv and banknote.csv")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--data", help="a folder with thyroid.csv, banknote.csv and tables/")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--mclust-seconds", type=float, default=60, help="its limit, or 0 to skip")
+    parser.add_argument("--only", nargs="+", metavar="TITLE", help="the tables to print")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
-    sweep(np.eye(10), 0)  # The first call loads libraries, which should not count.
-    report("Classic sets", labelled_sets.classic(options.data), options.seeds)
-    report("Development sets", labelled_sets.from_r(labelled_sets.DEVELOPMENT), options.seeds)
-    report("Unseen sets", labelled_sets.from_r(labelled_sets.UNSEEN), options.seeds)
+    warnings.filterwarnings("ignore", "Mean of empty slice")
+    sweep(np.eye(10), 2, 0)  # The first call loads libraries, which should not count.
+    real = {
+        "classic": labelled_sets.classic(options.data),
+        "small": labelled_sets.from_r(labelled_sets.SMALL),
+        "tables": labelled_sets.tables(options.data),
+        "unseen-tables": labelled_sets.from_r(labelled_sets.UNSEEN),
+    }
+    drawn = {"shapes": shapes.DEVELOPMENT, "unseen-shapes": shapes.UNSEEN}
+    reports = {title: (REAL_HEADINGS, real_rows(sets, options)) for title, sets in real.items()}
+    reports |= {title: (HEADINGS, shape_rows(kinds, options)) for title, kinds in drawn.items()}
+    for title in options.only or reports:
+        report(title, *reports[title])
 
 
 if __name__ == "__main__":

@@ -51,6 +51,18 @@ def test_json_is_the_fit(capsys):
     assert np.allclose(report["weights"], fit.weights)
 
 
+def test_a_number_of_clusters(tmp_path, capsys):
+    model, output = str(tmp_path / "model"), str(tmp_path / "out.csv")
+    assert main(["fit", PENGUINS_CSV, "--clusters=2", "--design-effect=1.5", "--save", model]) == 0
+    assert "in 2 clusters" in capsys.readouterr().out
+    assert vg.load(model).design_effect == 1.5
+    for option, clusters in [([], 2), (["--clusters=3"], 3)]:
+        assert main(["predict", model, PENGUINS_CSV, "-o", output, *option]) == 0
+        assert pd.read_csv(output)["cluster"].nunique() == clusters
+    assert main(["predict", model, PENGUINS_CSV, "--clusters=9"]) == 2
+    assert "the fit has 3" in capsys.readouterr().err
+
+
 def test_failed_check_sets_the_exit_status(capsys, monkeypatch):
     sound = vg.fit
     monkeypatch.setattr(vg, "fit", lambda *a, **k: replace(sound(*a, **k), elbo=0.0))

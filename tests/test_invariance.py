@@ -34,6 +34,19 @@ def test_units_offsets_and_column_order(seed):
     assert_allclose(second.log_prob(y), first.log_prob(x) - jacobian, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("seed", "rows", "components"), [(1, 66, None), (2, 66, None), (3, 66, 4), (5, 5000, None)]
+)
+def test_order_of_rows(seed, rows, components):
+    """Few skewed rows in many columns have many optima that score alike."""
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 0.6, (rows, 8 if rows < 100 else 2)).round(seed)
+    x[:3, 0], order = np.nan if seed == 2 else 0, rng.permutation(rows)
+    first, second = vg.fit(x, components), vg.fit(x[order], components)
+    assert first.elbo == second.elbo
+    assert (first.clusters(x) == second.clusters(x)).all()
+
+
 @pytest.mark.parametrize("components", [None, 3])
 @pytest.mark.parametrize(
     ("seed", "rows"), [*((seed, 100) for seed in range(8)), (9, 2000), (10, 8000)]

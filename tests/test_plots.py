@@ -65,6 +65,15 @@ def test_boundaries_are_where_the_polynomial_is_zero(ax):
     assert_allclose(np.vecdot(points @ s + 2 * c, points) + f, 0, atol=1e-3)
 
 
+def test_the_tree_crosses_each_height_once_for_each_cluster(ax):
+    fit = vg.fit(np.random.default_rng(0).gamma(2, size=(600, 2)) + blobs()[0])
+    assert vg.plots.tree(fit, ax=ax) is ax
+    heights = [line.get_ydata() for line in ax.lines]
+    for n in range(1, fit.n_active + 1):
+        assert sum((np.diff(np.sign(np.subtract(h, n))) != 0).sum() for h in heights) == n
+    assert sorted(int(label.get_text()) for label in ax.get_xticklabels()) == [*range(fit.n_active)]
+
+
 def test_summaries():
     fit, axes = vg.fit(RAW_FAITHFUL), vg.plots.blank_figure().subplots(3)
     assert_allclose(vg.plots.weights(fit, ax=axes[0]).containers[0].datavalues, fit.weights)

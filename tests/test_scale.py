@@ -1,5 +1,6 @@
 """Rows on disk, and streams."""
 
+import pickle
 import tracemalloc
 from functools import reduce
 
@@ -167,9 +168,26 @@ def test_a_sorted_stream_ends_as_one_cluster(seed):
     assert reduce(vg.Fit.update, others, vg.fit(first)).n_components == 1
 
 
-def test_a_stream_of_single_rows_is_warned():
-    with pytest.warns(UserWarning, match="larger batch"):
-        vg.fit([[1.0, 2]]).update([[3, 5]])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("batch", "rows"), [(10, 200), (1, 30)])
+def test_small_batches_find_the_clusters_that_come_late(batch, rows, seed):
+    x, labels = blobs(seed, rows)
+    batches = np.split(x[x[:, 0].argsort()], len(x) // batch)
+    fit = reduce(vg.Fit.update, batches[1:], vg.fit(batches[0]))
+    assert (fit.n_rows, fit.n_clusters, fit.counts.sum()) == pytest.approx((len(x), 3, len(x)))
+    assert same_partition(fit.clusters(x), labels)
+
+
+def test_held_rows_are_copied_and_never_saved(tmp_path):
+    x = blobs(rows=100)[0]
+    buffer, fit = np.empty((5, 2)), vg.fit(x, 1)
+    for rows in np.split(x[:20] + 0.5, 4):
+        buffer[:] = rows
+        fit = fit.update(buffer)
+    assert_allclose(fit.summary.mean[0], np.vstack([x, x[:20] + 0.5]).mean(0))
+    fit.save(tmp_path / "fit")
+    saved = b"".join(a.tobytes() for n, a in np.load(tmp_path / "fit").items() if "json" not in n)
+    assert not any(value.tobytes() in saved + pickle.dumps(fit) for value in buffer.ravel())
 
 
 def test_a_folder_of_parquet_files_with_numbers_for_names(tmp_path):

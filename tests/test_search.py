@@ -1,16 +1,18 @@
-"""The learned prior, the search over K, and clusters."""
+"""The learned prior, and the search over K."""
 
 import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import GALAXIES, RAW_FAITHFUL, blobs, penguins, random_problem, textbook_prior
+from cases import GALAXIES, RAW_FAITHFUL, blobs, random_problem, same_partition, textbook_prior
+from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.inference.optimise import ascent, problem
+from vgmm_numpyro.inference.search import climb
 
 
 def log_hyperprior(prior, x):
@@ -117,52 +119,63 @@ def test_search_on_noise_with_heavy_tails_ends(monkeypatch):
     assert next(races) < 200
 
 
-def test_penguin_species():
-    x, species = penguins()
-    assert adjusted_rand_score(species, vg.fit(x).clusters(x)) > 0.9
+@pytest.mark.parametrize("seed", range(3))
+def test_a_given_k_is_as_good_as_the_free_search_was_there(seed):
+    for size, score in vg.fit(GALAXIES, seed=seed).scores.items():
+        assert size > 5 or vg.fit(GALAXIES, size, seed=seed).scores[size] >= score - 1e-3
 
 
-SHAPES = {
-    "skewed": lambda rng, size: rng.gamma(3, 0.6, size),
-    "heavy-tailed": lambda rng, size: stats.multivariate_t([0, 0], df=3).rvs(size[0], rng) * 0.7,
-}
+def test_spare_components_slice_no_cluster():
+    active = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        parts = rng.normal((170, 70), (8, 10), (150, 2)), rng.normal((120, 25), (8, 4), (100, 2))
+        active.append(vg.fit(np.vstack(parts), 10, seed=seed).n_active)
+    assert active.count(2) >= 19
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("clusters", [1, 3])
-def test_clusters_join_the_components_of_one_hump(clusters, shape, seed):
-    labels = np.arange(1200) % clusters
-    x = SHAPES[shape](np.random.default_rng(seed), (1200, 2)) + 10 * np.eye(3, 2, -1)[labels]
-    fit = vg.fit(x)
-    sizes = np.bincount(fit.clusters(x), minlength=fit.n_clusters)
-    assert fit.n_components > clusters == (sizes > 3).sum()
-    assert np.sort(sizes)[-clusters:].sum() >= 1197
-    assert clusters == 1 or adjusted_rand_score(labels, fit.clusters(x)) > 0.97
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_concentration_of_sticks_asks_for_more(seed):
+    labels = np.arange(1000) % 10
+    x = np.random.default_rng(seed).normal(10 * np.column_stack(np.divmod(labels, 4)))
+    fit = vg.fit(x, prior=vg.Prior(1e4, process="stick_breaking"), seed=seed)
+    assert fit.n_active >= 10
 
 
-@pytest.mark.parametrize(("gap", "clusters"), [(1.8, 1), (2.6, 2), (4, 2)])
-def test_two_gaussians_are_one_cluster_until_their_density_dips(gap, clusters):
-    """Equal unit Gaussians have one mode if they are at most 2 apart."""
-    half = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
-    fit = vg.fit(np.concatenate([half, half + gap]), tol=1e-8)
-    assert (fit.n_components, fit.n_clusters) == (2, clusters)
-    assert f"2 components in {clusters} cluster" in str(fit)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_printed_weights_are_the_fixed_point(seed):
+    """Like men's and women's heights and weights, these overlap so much that the ascent crawls."""
+    rng = np.random.default_rng(seed)
+    x = np.vstack([rng.normal(0, 1, (300, 2)), rng.normal([1.8, 1.8], [1.1, 1.6], (250, 2))])
+    fit = vg.fit(x, 2, seed=seed)
+    assert fit.n_active == 2
+    assert_allclose(fit.weights, vg.fit(x, init=fit, tol=0, max_iter=500).weights, atol=5e-5)
 
 
-def test_galaxies_keep_their_small_outer_groups():
-    assert vg.fit(GALAXIES).n_clusters == 3
+def test_the_search_stops_at_its_limit_of_work_and_says_so(monkeypatch):
+    monkeypatch.setattr(climb, "_SEARCH_WORK", 0)
+    monkeypatch.setattr(climb, "_FEWEST_PASSES", 5)
+    with pytest.warns(vg.ConvergenceWarning, match="limit of work at K = 2"):
+        assert vg.fit(blobs()[0]).converged
 
 
-def test_a_halo_over_several_clusters_is_shared_among_them():
-    x, labels = blobs()
-    x[::10] += np.random.default_rng(0).normal(0, 6, (60, 2))
-    fit = vg.fit(x)
-    assert (fit.n_components, fit.n_clusters) == (4, 3)
-    assert "shared" in str(fit)
-    assert adjusted_rand_score(labels, fit.clusters(x)) > adjusted_rand_score(
-        labels, fit.predict(x)
-    )
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_table_gets_diagonal_covariances(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(60) % 4
+    x = rng.normal(rng.normal(size=(4, 80))[labels])
+    fit = vg.fit(x, seed=seed)
+    assert fit.prior.covariance == "diagonal"
+    assert same_partition(fit.clusters(x), labels)
+
+
+def test_a_wide_table_keeps_a_form_that_was_asked_for():
+    x = np.random.default_rng(0).normal(size=(30, 40))
+    for asked in (
+        {"covariance": "full"},
+        {"prior": vg.Prior(covariance="full")},
+        {"components": 1},
+    ):
+        assert vg.fit(x, **asked).prior.covariance == "full"
 
 
 @pytest.mark.usefixtures("optimised")

@@ -109,19 +109,20 @@ def fit(
     batch_size = arguments.checked_batch_size(batch_size, table.n_rows)
     settings = replace(settings, size=size, init=init, batch_size=batch_size)
 
-    if init is None and tol != 0:  # With those, there is no search to speak of.
-        table = gather_in_order(table)
     kept_progress = _checkpoint(checkpoint, table, priors, settings)
+    searching = init is None and tol != 0
+    rows = gather_in_order(table, merging=batch_size is None) if searching else table
     with progress_bar(progress) as tick:
         settings = replace(settings, monitor=Monitor(tick, kept_progress))
-        result = (_best if method == "cavi" else _under_default_prior)(table, priors, settings)
+        result = (_best if method == "cavi" else _under_default_prior)(rows, priors, settings)
     if tol != 0 and not result.converged:
         message = (
             f"the fit did not converge in max_iter={result.n_iter} iterations; "
             "raise max_iter, or pass this fit as init to go on from it"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return replace(result, recent=Recent.of(None, table)) if table.size < _HANDFUL else result
+    recent = Recent.of(None, table) if table.size < _HANDFUL else None
+    return replace(result, n_rows=table.n_rows, recent=recent)
 
 
 def read_rows(

@@ -28,7 +28,7 @@ VARIES = ("weights", "means")
 MAX_COMPONENTS, MAX_CLASSES = 10_000, 2000
 MAX_ENTRIES = 2**27  # in one set of the components' parameters, which is then 1 GiB
 _AUTO = {"covariance": ["full", "tied", "diagonal", "spherical"], "tails": list(TAILS)}
-_WIDE, _WIDEST_SEARCH = 32, 128  # columns
+_WIDE, _WIDEST_SEARCH, _COLUMNS_PER_ROW = 32, 128, 2000
 _MAX_ITER, _MAX_STEPS, _MINIBATCH_TOL = 1000, 30_000, 1e-4
 
 
@@ -178,9 +178,12 @@ def _covariance_for(table: Table, prior: Prior, size: int | None) -> str:
     columns = table.n_columns
     too_few_rows = columns >= _WIDE and table.count < 2 * columns
     too_slow = columns > _WIDEST_SEARCH and size is None
-    shaped = any(each is not None for each in (prior.scale, prior.dof, prior.family))
-    free = isinstance(prior.covariance, Unstated) and not (shaped or table.classes or size == 1)
-    return "diagonal" if free and (too_few_rows or too_slow) else str(prior.covariance)
+    has_shape = any(each is not None for each in (prior.scale, prior.dof, prior.family))
+    searches = not table.classes and size != 1
+    free = isinstance(prior.covariance, Unstated) and searches and not has_shape
+    transposed = columns > _COLUMNS_PER_ROW * table.n_rows  # Most likely, and refused as such.
+    wide = (too_few_rows or too_slow) and not transposed
+    return "diagonal" if free and wide else str(prior.covariance)
 
 
 def max_size(table: Table, prior: Prior) -> int:
@@ -193,6 +196,7 @@ def require_room(size: int, table: Table, prior: Prior) -> None:
     columns, limit = table.n_columns, f"{MAX_ENTRIES >> 27} GiB"
     if (entries := size * _entries(table, prior)) > MAX_ENTRIES:
         hint = f" x has only {table.n_rows:,} rows: is it transposed?" * (table.n_rows < columns)
+        hint += ' Or pass covariance="diagonal".' * (entries > size * columns)
         raise InputError(
             f"{size} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
             f"memory for the covariances alone; the limit is {limit}.{hint}"

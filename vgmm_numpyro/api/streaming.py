@@ -46,7 +46,7 @@ def updated(fit: Fit, x: Any, by_row: tuple[Any, Any, Any], distributed: bool) -
     if fit.recent and table.n_rows < _RECENT_ROWS:
         base, held = fit.recent
         table = renumbered(held, groups, fit.prior.classes).followed_by(table.gathered())
-    result = _with_rows(base, gather_in_order(table), fit)
+    result = _with_rows(base, table, fit)
     if not result.converged:
         message = f"the update did not converge in {result.n_iter} iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -75,7 +75,7 @@ def _with_rows(base: Fit | None, table: Table, latest: Fit) -> Fit:
     held = latest.recent.rows.n_rows if latest.recent and latest is not base else 0
     if held.bit_length() == table.n_rows.bit_length():  # Long shots wait until the rows double.
         settings = replace(settings, least_promise=0)
-    return solve(table, given.unsized() if searching else given, settings).fit
+    return solve(gather_in_order(table), given.unsized() if searching else given, settings).fit
 
 
 def _among(fit: Fit, groups: Names) -> Summary:
@@ -123,7 +123,7 @@ def _resolution(fit: Fit, sample: Table) -> np.ndarray:
     total = diagonal(rows.scatter).sum(0) + rows.count @ (rows.mean - rows.mean[0]) ** 2
     constant = total <= rounding_noise(old) * rows.count.sum() * (1 + 1e-3)
     finer = np.fmin(old, new) if sample.n_rows >= scaling.ROWS_TO_SHOW_A_STEP else old
-    return np.where(constant & ~np.isnan(new), new, finer)
+    return np.asarray(np.where(constant & ~np.isnan(new), new, finer))
 
 
 def _with_stand_ins(summary: Summary, sample: Table) -> Table:

@@ -8,13 +8,17 @@ import numpy as np
 
 from vgmm_numpyro.data.scaling import weighted_median
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.ties import row_keys
 from vgmm_numpyro.support.arrays import Array
 
 MOST_CELLS = 2**20  # Beyond this, sorting and copying the rows would rival the fit.
 
 
-def gather_in_order(table: Table) -> Table:
-    """The same rows, in an order that the columns' units, signs and order do not change either."""
+def gather_in_order(table: Table, merging: bool = True) -> Table:
+    """The same rows, in an order that the columns' units, signs and order do not change either.
+
+    Unless it is not `merging`, the copies of a row become one row with their weight.
+    """
     if table.n_rows * table.n_columns > MOST_CELLS:
         return table
     whole = table.gathered()
@@ -24,10 +28,15 @@ def gather_in_order(table: Table) -> Table:
     with np.errstate(all="ignore"):  # Values beyond floating point are refused later, by name.
         key = sum(map(_term, columns, [whole.copies] * len(columns), nudges))
     order = np.lexsort([a for a in (whole.weights, whole.label, whole.group, key) if a is not None])
-    sizes = table.processes.gather(np.array(len(table.values)))
-    start = int(sum(sizes[: table.processes.rank]))
-    own = whole.picked(order[start : start + len(table.values)])
-    return replace(own, processes=table.processes, totals=table.totals)
+    whole, shares = whole.picked(order), len(table.processes.gather(np.zeros(0)))
+    by_row = np.column_stack([a for a in (whole.values, whole.group, whole.label) if a is not None])
+    keys = row_keys(by_row.astype(np.float64))
+    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+    if merging and shares <= len(firsts) < len(keys):
+        whole = replace(whole.picked(firsts), weights=np.add.reduceat(whole.copies, firsts))
+    own = whole.picked(np.array_split(np.arange(whole.n_rows), shares)[table.processes.rank])
+    totals = table.totals and (whole.n_rows, table.count)
+    return replace(own, processes=table.processes, totals=totals)
 
 
 def _term(column: Array, weights: Array, nudge: float) -> Array:

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.ties import grid_cells, row_keys
+from vgmm_numpyro.data.ties import grid_cells, row_keys, ties_by_column
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.support.arrays import Array, Float
 
 _MOST_ROWS = 8192
-_PROBES, _TWIN_PROBES = 256, 32
-_FEWEST_ROWS, _FEWEST_ON_THE_FRINGE = 20, 5
-_SOME, _NEARLY_ALL = 0.1, 0.9
+_COMPARISONS, _PROBES, _TWIN_PROBES = 2**23, 128, 32
+_FEWEST_ROWS, _FEWEST_ON_THE_FRINGE = 20, 8
+_SOME, _MOST = 0.1, 0.9
+_LEAST_EFFECT = 1.5  # Less invents no clusters, and many a table has a few rows twice.
 _ONCE = 1 + 1e-9
 
 
@@ -39,14 +40,12 @@ class _Distinct(NamedTuple):
 
 def gather_design_effect(table: Table, units: Units) -> float:
     rows = _gather_central_rows(table, units)
-    whole = _copies_beyond_chance(rows, _SOME)
-    if table.n_columns < 3 or (fixed := _columns_of_twins(rows)).mean() <= 0.5 or fixed.all():
-        return whole
-    subjects = rows._replace(values=rows.values[:, fixed]).merged()
-    # The mean of the columns' own design effects, as in Rao and Scott (1981).
-    return max(
-        whole, float(np.where(fixed, _copies_beyond_chance(subjects, _NEARLY_ALL), whole).mean())
-    )
+    effect, fixed = _copies_beyond_chance(rows, _SOME), _columns_of_twins(rows)
+    if 0.5 < fixed.mean() < 1:
+        visits = _copies_beyond_chance(rows._replace(values=rows.values[:, fixed]).merged(), _MOST)
+        # The mean of the columns' own design effects, as in Rao and Scott (1981).
+        effect = max(effect, float(np.where(fixed, visits, effect).mean()))
+    return effect if effect >= _LEAST_EFFECT else 1.0
 
 
 def _gather_central_rows(table: Table, units: Units) -> _Distinct:
@@ -75,35 +74,34 @@ def _copies_beyond_chance(rows: _Distinct, least_share: float) -> float:
     copies = rows.copies
     if len(copies) < _FEWEST_ROWS or np.mean(copies > _ONCE) <= least_share:
         return 1.0
-    if (cells := _cells(rows)) is not None:
-        # On a grid, rows agree by chance, but seldom in a cell whose neighbours are empty.
-        copies, neighbours = _fringe(cells, copies)
-        least_share = np.clip(_SOME + neighbours / 3, least_share, _NEARLY_ALL)
-        if len(copies) < _FEWEST_ON_THE_FRINGE or np.mean(copies > _ONCE) <= least_share:
-            return 1.0
-    copies = copies[copies <= 4 * np.quantile(copies, _NEARLY_ALL)]  # The rest are piles.
-    return max(float(copies @ copies / copies.sum()), 1.0)
+    # Crowded rows agree by chance, but seldom one in a cell whose neighbours are empty.
+    cells, on_grid = _cells(rows)
+    copies, neighbours = _fringe(cells, copies)
+    # A cell has at least two neighbours. Off a grid, an exact match is rarer than a near one.
+    least_share = np.clip(_SOME + neighbours / (2 if on_grid else 4), least_share, _MOST)
+    if np.sum(copies > _ONCE) < max(least_share * len(copies), _FEWEST_ON_THE_FRINGE):
+        return 1.0
+    copies = copies[copies <= 4 * np.quantile(copies, _MOST)]  # The rest are piles.
+    return float(copies @ copies / copies.sum())
 
 
-def _cells(rows: _Distinct) -> Float[Array, "N G"]:
-    """The rows' places in the columns that are on grids, if those are what tells them apart."""
-    cells = []
-    for column in rows.values.T:
+def _cells(rows: _Distinct) -> tuple[Float[Array, "N G"], bool]:
+    """The rows' places in steps, and whether columns on grids tell them apart, and alone count."""
+    cells, on_grid = np.full(rows.values.shape, np.nan), np.zeros(rows.values.shape[1], bool)
+    for j, column in enumerate(rows.values.T):
         known = ~np.isnan(column)
-        found = grid_cells(np.unique(column[known & (rows.copies > _ONCE)]), column[known])
-        if found is not None:
-            cells.append(np.full(len(column), np.nan))
-            cells[-1][known] = found
-    if not cells:
-        return None
-    distinct = len(np.unique(row_keys(np.transpose(cells))))
-    return np.transpose(cells) if distinct >= _NEARLY_ALL * len(rows.copies) else None
+        levels = np.unique(column[known & (rows.copies > _ONCE)])
+        found = grid_cells(levels, column[known])
+        on_grid[j] = found is not None
+        cells[known, j] = found if on_grid[j] else column[known] / np.median(np.diff(levels))
+    enough = on_grid.any() and len(np.unique(row_keys(cells[:, on_grid]))) >= _MOST * len(cells)
+    return (cells[:, on_grid], True) if enough else (cells, False)
 
 
 def _fringe(cells: Float[Array, "N G"], copies: Array) -> tuple[Array, float]:
     """The copies of rows that have few neighbouring cells filled, and how many are on average."""
     whole = len(cells) if len(cells) < _MOST_ROWS else len(cells) // 2  # The rest were cut off.
-    probes = np.arange(0, whole, whole // _PROBES + 1)
+    probes = np.arange(0, whole, min(whole * cells.size // _COMPARISONS, whole // _PROBES) + 1)
     neighbours = np.array([(~(abs(cells - cells[n]) > 1.5).any(1)).sum() - 1 for n in probes])
     # At the edge of the grid, as all of a pattern of categories is, no neighbour is to be expected.
     edge = (cells[probes] <= np.fmin.reduce(cells)) | (cells[probes] >= np.fmax.reduce(cells))
@@ -112,9 +110,9 @@ def _fringe(cells: Float[Array, "N G"], copies: Array) -> tuple[Array, float]:
 
 
 def _columns_of_twins(rows: _Distinct) -> Array:
-    """The columns in which most rows agree with their twin: the row that is likest by chance."""
+    """The columns in which most rows agree with their twin: the one that chance explains least."""
     values, count = rows.values, len(rows.values)
-    tied = (np.diff(np.sort(values, axis=0), axis=0) == 0).sum(0) >= count / 2
+    tied = ties_by_column(values) >= count / 2
     if count < _FEWEST_ROWS or tied.mean() <= 0.5:
         return np.zeros(len(tied), bool)
     agreements = []

@@ -199,7 +199,7 @@ class Components(Part):
         """What is printed beside `mean`."""
 
     def tree(self, prior: Self, summary: Summary, noise: Float[Array, " D"]) -> Tree:
-        """Over the active components, whose rows have this rounding. By default, none are joined."""
+        """Over the active components, whose rows have this noise. By default, none are joined."""
         leaves = summary.active
         counts, distances = summary.count[leaves], self.separations()[np.ix_(leaves, leaves)]
         nowhere = np.zeros(distances.shape, bool)

@@ -70,7 +70,9 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         """
         affordable = min(_POLISH_WORK // self.problem.work(iterate.state.size), _POLISH_STEPS)
         unpolished = iterate.drift > self.stopping.tol / 2 and iterate.polished < affordable
-        going_on = unpolished and iterate.steps < self.stopping.max_steps
+        # A stream's summary of its earlier rows is a larger error than this would mend.
+        whole = self.problem.e_step.total == self.problem.table.count
+        going_on = unpolished and whole and iterate.steps < self.stopping.max_steps
         return not going_on and self._has_settled(iterate)
 
     def _has_settled(self, iterate: AscentIterate) -> bool:

@@ -21,6 +21,7 @@ from vgmm_numpyro.parts.summary import Summary
 
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
+_CLOSE_CALL = 2.0  # in nats
 
 Start = tuple[Model, Summary]
 """Where the final ascent should start."""
@@ -136,17 +137,18 @@ def _highest_top(explorer: Explorer) -> State:
     if len(top.summary.active) < size:
         free.raced(top.prior, [moves.applied(top.summary, [], None)])
     # An empty component has paid for its weight already, so slicing a cluster would be too cheap.
-    fewer = reduce(better, (state for k, state in sorted(free.kept.items()) if k < size))
+    smaller = [state for k, state in sorted(free.kept.items()) if k < size]
+    fewer = next(s for s in smaller if s.score >= reduce(better, smaller).score - _CLOSE_CALL)
     full = [state for state in (top, *as_many) if len(state.summary.active) == size]
     return reduce(better, full, padded(fewer))
 
 
 def _free_top(explorer: Explorer) -> State:
     from_one = explorer.climbed("one", partial(_k_means, explorer, 1))
+    if explorer.budget.left <= 0 and not explorer.wanted:
+        message = f"the search reached its limit of work at K = {from_one.size}; give components"
+        warnings.warn(f"{message}, if there may be more", ConvergenceWarning, stacklevel=2)
     if explorer.is_done(from_one):
-        if not explorer.wanted:
-            message = f"the search reached its limit of work at K = {from_one.size}; if there may be more, give components"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return from_one
     many = partial(_best_doubling, explorer, 2 * from_one.size + 2)
     return better(from_one, explorer.climbed("many", many, known=from_one))

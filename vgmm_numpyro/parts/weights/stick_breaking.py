@@ -59,7 +59,7 @@ class StickBreaking(Dirichlet):
         return type(self)(self.concentration + summary.count, self.remainder + later)
 
     def cost_of_stopping(self, n_rows: float) -> Float[Array, "*batch"]:
-        """The last component takes all that is left. The whole process would make it break a stick."""
+        """The last component takes all that is left, where the whole process would charge it."""
         taken, left = self.concentration[..., -1], self.remainder[..., -1]
         return betaln(taken, left) - betaln(taken + n_rows / self.remainder.shape[-1], left)
 
