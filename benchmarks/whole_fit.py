@@ -74,7 +74,7 @@ def warm():
         "100,000 x 3, log-normal": rng.lognormal(size=(100_000, 3)),
     }
     for job, x in jobs.items():
-        (ours, fit), (theirs, peer) = timed(vg.fit, x, progress=False), timed(sweep, x, 0)
+        (ours, fit), (theirs, peer) = timed(vg.fit, x, progress=False), timed(sweep, x, 9, 0)
         sizes = f"{fit.n_components} / {peer.n_components}"
         row(job, sizes, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
 

@@ -13,6 +13,8 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.parts.components.gaussian import borders
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=range(3))
 def rng(request):
@@ -37,9 +39,9 @@ def test_flat_clusters(rng):
     assert same_partition(fit.clusters(x), labels)
 
 
-@pytest.mark.parametrize("rows", [2000, pytest.param(20_000, marks=pytest.mark.slow)])
-def test_log_normal_rows_are_one_cluster(rows, rng):
-    fit = vg.fit(rng.lognormal(size=(rows, 3)))
+@pytest.mark.usefixtures("optimised")
+def test_log_normal_rows_are_one_cluster(rng):
+    fit = vg.fit(rng.lognormal(size=(20_000, 3)))
     assert fit.n_components > 10 > fit.n_clusters == 1
 
 

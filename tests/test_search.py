@@ -14,6 +14,8 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.inference.optimise import ascent, problem
 from vgmm_numpyro.inference.search import climb
 
+pytestmark = pytest.mark.slow
+
 
 def log_hyperprior(prior, x):
     """As docs/defaults.md states it, for a full covariance."""

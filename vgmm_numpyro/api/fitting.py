@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from vgmm_numpyro.api import options
 from vgmm_numpyro.api.fit import Fit, Recent
 from vgmm_numpyro.api.options import Settings
@@ -18,7 +20,7 @@ from vgmm_numpyro.data.annotations import annotated, numbered_as, shared_among
 from vgmm_numpyro.data.ordering import gather_in_order
 from vgmm_numpyro.data.processes import Processes, is_spread
 from vgmm_numpyro.data.reading import as_table
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.errors import ConvergenceWarning, InputError, InputTypeError
 from vgmm_numpyro.inference.optimise.checkpoint import Checkpoint, digest
 from vgmm_numpyro.inference.optimise.driver import Monitor, progress_bar
@@ -110,8 +112,7 @@ def fit(
     settings = replace(settings, size=size, init=init, batch_size=batch_size)
 
     kept_progress = _checkpoint(checkpoint, table, priors, settings)
-    searching = init is None and tol != 0
-    rows = gather_in_order(table, merging=batch_size is None) if searching else table
+    rows = gather_in_order(table, batch_size is None) if _has_choices(table, settings) else table
     with progress_bar(progress) as tick:
         settings = replace(settings, monitor=Monitor(tick, kept_progress))
         result = (_best if method == "cavi" else _under_default_prior)(rows, priors, settings)
@@ -134,6 +135,13 @@ def read_rows(
         arguments.require_column("labels", by_row[2])
         table, kept = annotated(table_of(x), *by_row)
     return shared_among(processes, table), kept
+
+
+def _has_choices(table: Table, settings: Settings) -> bool:
+    """Whether the fit draws starts among the rows, so that their order could matter."""
+    one_each = len(set(table.classes)) == settings.size and UNKNOWN not in table.label
+    fixed = all(table.processes.gather(np.array(one_each))) or settings.size == 1
+    return not fixed and settings.init is None and settings.tol != 0
 
 
 def _warn_if_light(table: Table, prior: Prior) -> None:

@@ -30,9 +30,20 @@ class _Distinct(NamedTuple):
     radius: Float[Array, " N"]
     copies: Float[Array, " N"]
 
+    @staticmethod
+    def of(values: Array, copies: Array, units: Units, limit: float = np.inf) -> _Distinct:
+        """Those that are within this squared distance of the centre, not yet merged."""
+        squares = units.scaled(values)
+        squares *= squares
+        radius = np.fmax(squares, 0, out=squares).sum(0)  # A gap adds nothing.
+        inside = np.flatnonzero(radius <= limit)
+        return _Distinct(np.asarray(values[inside], np.float64), radius[inside], copies[inside])
+
     def merged(self) -> _Distinct:
         """With equal rows as one, and only the innermost if there are too many."""
-        _, first, row = np.unique(row_keys(self.values), return_index=True, return_inverse=True)
+        _, first, row = np.unique(self.radius, return_index=True, return_inverse=True)
+        if len(first) < len(row):  # Otherwise no two are equal, which is far quicker to find.
+            _, first, row = np.unique(row_keys(self.values), return_index=True, return_inverse=True)
         order = self.radius[first].argsort(kind="stable")[:_MOST_ROWS]
         copies = np.bincount(row, self.copies)[order]
         return _Distinct(self.values[first[order]], self.radius[first[order]], copies)
@@ -42,7 +53,9 @@ def gather_design_effect(table: Table, units: Units) -> float:
     rows = _gather_central_rows(table, units)
     effect, fixed = _copies_beyond_chance(rows, _SOME), _columns_of_twins(rows)
     if 0.5 < fixed.mean() < 1:
-        visits = _copies_beyond_chance(rows._replace(values=rows.values[:, fixed]).merged(), _MOST)
+        own = Units(*(array[fixed] for array in units))
+        subjects = _Distinct.of(rows.values[:, fixed], rows.copies, own).merged()
+        visits = _copies_beyond_chance(subjects, _MOST)
         # The mean of the columns' own design effects, as in Rao and Scott (1981).
         effect = max(effect, float(np.where(fixed, visits, effect).mean()))
     return effect if effect >= _LEAST_EFFECT else 1.0
@@ -57,12 +70,8 @@ def _gather_central_rows(table: Table, units: Units) -> _Distinct:
     parts, waiting, limit = [], 0, np.inf
     for block in table.slices():
         part = table.picked(block)
-        z = units.scaled(part.values)
-        radius = np.nansum(z * z, axis=0) if table.has_gaps else (z * z).sum(0)
-        inside = np.flatnonzero(radius <= limit)
-        values = np.asarray(part.values[inside], np.float64)
-        parts.append(_Distinct(values, radius[inside], part.copies[inside]))
-        if (waiting := waiting + len(inside)) > 2 * _MOST_ROWS:
+        parts.append(_Distinct.of(part.values, part.copies, units, limit))
+        if (waiting := waiting + len(parts[-1].radius)) > 2 * _MOST_ROWS:
             parts, waiting = [joined(parts)], 0
             limit = parts[0].radius[-1] if len(parts[0].radius) == _MOST_ROWS else limit
     each = table.processes.gather(joined(parts)._asdict())

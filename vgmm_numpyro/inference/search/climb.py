@@ -52,8 +52,6 @@ class Explorer:
     monitor: Monitor
     budget: Budget
     scores: dict[int, float] = field(default_factory=dict)
-    shrinking: bool = True
-    """Whether moves may take components away."""
     least_promise: float = -np.inf
     wanted: int = 0
     """The K that a free search is run for, if any. The best states up to that K are `kept`."""
@@ -64,7 +62,24 @@ class Explorer:
         self.budget.left /= 2
         rng, budget = deepcopy((self.rng, self.budget))
         return replace(
-            self, size=None, rng=rng, budget=budget, scores={}, wanted=self.size or 0, kept={}
+            self,
+            monitor=self.monitor.of("free"),
+            size=None,
+            rng=rng,
+            budget=budget,
+            scores={},
+            wanted=self.size or 0,
+            kept={},
+        )
+
+    @property
+    def margin(self) -> float:
+        """A gain that a rough ascent can be trusted for."""
+        return max(RACE_TOL * self.problem.table.count, _LEAST_GAIN)
+
+    def is_same(self, state: State, other: State | None) -> bool:
+        return bool(
+            other and other.size == state.size and abs(other.score - state.score) < self.margin
         )
 
     def is_done(self, state: State) -> bool:
@@ -165,7 +180,7 @@ class Climb(Algorithm[ClimbIterate]):
     def step(self, iterate: ClimbIterate) -> ClimbIterate:
         last, (kind, *untried) = iterate.state, iterate.untried
         state = better(last, self._kinds[kind](last))
-        margin = self._margin * max(state.size - last.size, 1)
+        margin = self.explorer.margin * max(state.size - last.size, 1)
         if state.size > last.size and state.score <= last.score + margin:
             # So small a gain may come only from the extra steps, so give the smaller fit some.
             state = better(better(last, self.explorer.raced(last.prior, [last.summary])), state)
@@ -174,9 +189,12 @@ class Climb(Algorithm[ClimbIterate]):
         return self._iterate(state, iterate.steps + 1, untried)
 
     def has_converged(self, iterate: ClimbIterate) -> bool:
-        state, known = iterate.state, self.known
-        same = known and known.size == state.size and abs(known.score - state.score) < self._margin
-        return bool(same) or self.explorer.is_done(state) or not len(iterate.untried)
+        explorer, state = self.explorer, iterate.state
+        return (
+            explorer.is_same(state, self.known)
+            or explorer.is_done(state)
+            or not len(iterate.untried)
+        )
 
     def resume(self, saved: Callable[[Any], Any]) -> ClimbIterate:
         explorer, blank = self.explorer, self.explorer.problem.blank_state()
@@ -197,14 +215,10 @@ class Climb(Algorithm[ClimbIterate]):
     @property
     def _kinds(self) -> list[Any]:
         explorer = self.explorer
-        if not explorer.shrinking:
+        if explorer.problem.blurred is not None:
+            # A merge could join different clusters' rows, for the sake of a tie that they share.
             return [explorer.grown]
         return [explorer.shrunk, explorer.grown] + [explorer.swapped] * (explorer.size is not None)
-
-    @property
-    def _margin(self) -> float:
-        """A gain that a rough ascent can be trusted for."""
-        return max(RACE_TOL * self.explorer.problem.table.count, _LEAST_GAIN)
 
 
 def better(state: State, rival: State) -> State:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -38,7 +39,6 @@ def search(explorer: Explorer, moving: bool) -> Start:
     prior, summary = _on_a_sample(explorer, table, moving)
     if not moving:
         return prior, summary
-    explorer = replace(explorer, shrinking=explorer.problem.blurred is None)
     state = explorer.climbed("whole", lambda: explorer.raced(prior, [summary]))
     return state.prior, state.summary
 
@@ -105,50 +105,55 @@ def _with_free_components_tried(explorer: Explorer, state: State) -> State:
 
 
 def _of_few_rows(explorer: Explorer, moving: bool) -> State:
-    """Piles of tied values would draw the search from the clusters, so it starts without them."""
-    problem = explorer.problem
     if not moving:
         return _best_k_means(explorer)
+    return _past_piles(explorer, _free_top) if explorer.size is None else _given_top(explorer)
+
+
+def _past_piles(explorer: Explorer, top_of: Callable[[Explorer], State]) -> State:
+    """Piles of tied values would draw the search from the clusters, so it starts without them."""
+    problem = explorer.problem
     if problem.blurred is None:
-        return _highest_top(explorer)
+        return top_of(explorer)
     hidden = replace(problem, e_step=EagerEStep(problem.blurred.gathered()), blurs_ties=False)
-    blurred = replace(explorer, problem=hidden, scores={})
-    start = _highest_top(replace(blurred, monitor=explorer.monitor.of("blurred")))
-    # A merge could now join different clusters' rows, for the sake of a tie that they share.
-    explorer = replace(explorer, shrinking=False)
+    monitor = explorer.monitor.of("blurred")
+    start = top_of(replace(explorer, problem=hidden, monitor=monitor, scores={}, kept={}))
     return explorer.climbed("sharp", lambda: explorer.raced(start.prior, [start.summary]))
 
 
-def _highest_top(explorer: Explorer) -> State:
-    """With K given, the free search supplies a start, and says how many to leave empty."""
-    size = explorer.size
-    if size is None:
-        return _free_top(explorer)
+def _given_top(explorer: Explorer) -> State:
+    """The free search is a second opinion, and says how many components to leave empty."""
+    size, free = explorer.size or 1, explorer.freed()
+    top = _past_piles(explorer, lambda own: own.climbed("given", partial(_best_k_means, own)))
     if size == 1 or not explorer.problem.resizable:
-        return explorer.climbed("given", partial(_best_k_means, explorer))
-    free = explorer.freed()
-    _free_top(free)
+        return top
+    if free.is_same(_past_piles(free, partial(_free_top, known=top)), top):
+        return top
 
     def padded(state: State) -> State:
         return explorer.raced(state.prior, [moves.applied(state.summary, [], size)])
 
-    as_many = [padded(free.kept[size])] if size in free.kept else []
-    top = explorer.climbed("given", lambda: reduce(better, as_many, _best_k_means(explorer)))
-    if len(top.summary.active) < size:
+    rivals = [padded(free.kept[size])] if size in free.kept else []
+    if rivals and rivals[0].score > top.score:
+        top = explorer.climbed("as many", lambda: rivals[0])
+    if len(top.summary.active) == size:
+        rivals.append(top)
+    else:
         free.raced(top.prior, [moves.applied(top.summary, [], None)])
     # An empty component has paid for its weight already, so slicing a cluster would be too cheap.
-    smaller = [state for k, state in sorted(free.kept.items()) if k < size]
-    fewer = next(s for s in smaller if s.score >= reduce(better, smaller).score - _CLOSE_CALL)
-    full = [state for state in (top, *as_many) if len(state.summary.active) == size]
-    return reduce(better, full, padded(fewer))
+    if fewer := [state for k, state in sorted(free.kept.items()) if k < size]:
+        enough = reduce(better, fewer).score - _CLOSE_CALL
+        rivals.append(padded(next(state for state in fewer if state.score >= enough)))
+    return reduce(better, rivals or [top])
 
 
-def _free_top(explorer: Explorer) -> State:
-    from_one = explorer.climbed("one", partial(_k_means, explorer, 1))
+def _free_top(explorer: Explorer, known: State | None = None) -> State:
+    """It ends early if it comes upon the `known` top."""
+    from_one = explorer.climbed("one", partial(_k_means, explorer, 1), known)
     if explorer.budget.left <= 0 and not explorer.wanted:
         message = f"the search reached its limit of work at K = {from_one.size}; give components"
         warnings.warn(f"{message}, if there may be more", ConvergenceWarning, stacklevel=2)
-    if explorer.is_done(from_one):
+    if explorer.is_done(from_one) or explorer.is_same(from_one, known):
         return from_one
     many = partial(_best_doubling, explorer, 2 * from_one.size + 2)
     return better(from_one, explorer.climbed("many", many, known=from_one))
