@@ -79,7 +79,7 @@ UNSEEN = {
     "batters": ("openintro", "mlb_players_18", "position", "all but"),
     "cognition": ("heplots", "NeuroCog", "Dx", "all but"),
     "caterpillars": ("Stat2Data", "Caterpillars", "Instar", "all but Instar"),
-    "cell lines": ("ISLR", "NCI60", "labs", "all but"),
+    "proteins": ("modeldata", "ad_data", "Class", "all but"),
     "meals": ("openintro", "fastfood", "restaurant", "all but vit_a vit_c calcium"),
 }
 

@@ -95,16 +95,15 @@ def real_rows(sets, options):
 
 
 def shape_rows(kinds, options):
-    """Each seed draws new rows."""
+    """Each seed draws new rows. mclust is slow at a large K, so it takes only the first."""
     for draws in zip(*(shapes.generated(kinds, s) for s in range(options.seeds)), strict=True):
         figures = [
-            [
-                *rand_indices(vg.fit(x), sweep(x, most_components(labels), 0), x, labels),
-                mclust_rand(x, labels, options.mclust_seconds),
-            ]
+            rand_indices(vg.fit(x), sweep(x, most_components(labels), 0), x, labels)
             for _, x, labels in draws
         ]
-        yield draws[0][0], draws[0][1].shape, np.mean(figures, axis=0)
+        name, x, labels = draws[0]
+        theirs = mclust_rand(x, labels, options.mclust_seconds)
+        yield name, x.shape, np.append(np.mean(figures, axis=0), theirs)
 
 
 def report(title, headings, rows):

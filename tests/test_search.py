@@ -166,7 +166,7 @@ def test_a_wide_table_gets_diagonal_covariances(seed):
     rng, labels = np.random.default_rng(seed), np.arange(60) % 4
     x = rng.normal(rng.normal(size=(4, 80))[labels])
     fit = vg.fit(x, seed=seed)
-    assert fit.prior.covariance == "diagonal"
+    assert fit.prior.covariance == vg.fit(x.repeat(3, 0)).prior.covariance == "diagonal"
     assert same_partition(fit.clusters(x), labels)
 
 

@@ -89,12 +89,43 @@ def test_a_gap_among_six_rows_is_no_rounding_step(seed):
 
 
 @pytest.mark.parametrize("decimals", [1, 12])
-def test_people_seen_ten_times(decimals, rng):
-    people, labels = two_clusters(rng)
-    x = np.column_stack([people.repeat(10, 0), rng.normal(size=1000)]).round(decimals)
+@pytest.mark.parametrize("count", [40, 100, 200])
+def test_people_seen_ten_times(count, decimals, rng):
+    people, labels = two_clusters(rng, count)
+    x = np.column_stack([people.repeat(10, 0), rng.normal(size=10 * count)]).round(decimals)
     fit = vg.fit(x)
     assert_clusters(fit, x, labels.repeat(10))
-    assert fit.design_effect == pytest.approx((3 * 10 + 1) / 4, rel=0.05)
+    assert fit.design_effect == pytest.approx(min((3 * 10 + 1) / 4, len(x) / 150), rel=0.05)
+
+
+@pytest.mark.parametrize("varying", [2, 6])
+def test_subjects_keep_their_clusters_beside_many_varying_columns(varying, rng):
+    people, labels = blobs(rng.integers(100), rows=33)
+    x = np.column_stack([people.repeat(8, 0), rng.normal(size=(792, varying))])
+    assert_clusters(vg.fit(x), x, labels.repeat(8))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_columns_of_a_few_sites_leave_the_rows_their_clusters(named, rng):
+    labels, site = np.arange(600) % 3, rng.integers(30, size=600)
+    x = np.column_stack([rng.normal(8 * labels), rng.normal(size=(30, 3))[site]])
+    assert_clusters(vg.fit(x, groups=(groups := site if named else None)), x, labels, groups=groups)
+
+
+def test_weighted_answers_on_a_short_scale(rng):
+    x, weights = rng.integers(1, 6, (600, 4)), 1000 * rng.lognormal(0, 0.8, 600)
+    assert 100 < vg.fit(x, 1, sample_weight=weights).summary.count < 600
+
+
+@pytest.mark.parametrize("first", [5, 300])
+def test_a_stream_learns_the_discount_as_weights_arrive(first, rng):
+    x, weights = rng.permutation(blobs()[0]), 1000 * rng.lognormal(0, 0.8, 600)
+    weights[:first] = 1
+    fit = vg.fit(x[:first])
+    for rows in np.array_split(np.arange(first, 600), 10):
+        fit = fit.update(x[rows], sample_weight=weights[rows])
+    assert fit.n_clusters == 3
+    assert fit.design_effect == pytest.approx(weights @ weights / weights.sum(), rel=0.25)
 
 
 def test_weighted_people_with_a_column_that_few_have(rng):
@@ -154,7 +185,7 @@ def test_the_discount_can_be_given_and_spares_a_prior_in_full():
     textbook = vg.fit(x, 1, sample_weight=weights, prior=textbook_prior())
     assert counted.summary.count == pytest.approx(180)
     assert textbook.summary.count == pytest.approx(360)
-    assert "2.0 rows count as one" in str(counted)
+    assert "design effect is 2.0" in str(counted)
     with pytest.raises(vg.InputError, match="design_effect must be one positive number"):
         vg.fit(x, prior=vg.Prior(design_effect=0))
 

@@ -72,8 +72,8 @@ def account(fit: Fit, max_columns: int | None) -> Account:
         notes.append("A shared component lies over several clusters, and belongs to none.")
     if fit.design_effect != 1:
         notes.append(
-            f"For weights or repeats, {fit.design_effect:,.1f} rows count as one. "
-            "See Prior.design_effect."
+            f"The design effect is {fit.design_effect:,.1f}: "
+            "that much weight, or that many repeats, count as one row."
         )
     noise = rounding_noise(fit.prior.resolution)
     coarse = [

@@ -122,7 +122,7 @@ def fit(
             "raise max_iter, or pass this fit as init to go on from it"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    recent = Recent.of(None, table) if table.size < _HANDFUL else None
+    recent = Recent.of(None, table) if table.n_rows < _HANDFUL else None
     return replace(result, n_rows=table.n_rows, recent=recent)
 
 
@@ -147,10 +147,12 @@ def _has_choices(table: Table, settings: Settings) -> bool:
 def _warn_if_light(table: Table, prior: Prior) -> None:
     count = table.count / (prior.design_effect or 1)
     if table.n_rows > 3 and count < min(table.n_rows, _HANDFUL):
-        cause = ", after prior.design_effect" * (count != table.count)
         message = (
-            f"sample_weight counts rows, and the weights add up to only {count:.3g}{cause}; "
+            f"sample_weight counts rows, and these add up to only {count:.3g}; "
             "multiply shares or densities up to the number of observations"
+            if count == table.count
+            else f"under a design effect of {prior.design_effect:,.4g}, these rows count as only "
+            f"{count:.3g}; lower it, or leave it out to have it estimated"
         )
         warnings.warn(message, stacklevel=3)
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vgmm_numpyro.data.arguments import checked_dtype, checked_tol, one_of, whole_number
+from vgmm_numpyro.data.ordering import MOST_CELLS
 from vgmm_numpyro.data.table import Names, Table
+from vgmm_numpyro.data.ties.grids import row_keys
 from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.inference.estep.summarised import Past
@@ -48,10 +50,10 @@ class Settings:
     monitor: Monitor = Monitor()  # noqa: RUF009
     past: Past | None = None
     """Earlier rows, for `Fit.update`."""
-    lately: Summary | None = None
+    warm_start: Summary | None = None
     """What an update starts from, if an earlier one has seen some of its rows."""
-    least_promise: float = -np.inf
-    """Moves that promise less are not tried."""
+    quick: bool = False
+    """Whether to try only the moves that promise a gain."""
 
     def checked(self, distributed: bool) -> Settings:
         one_of("method", self.method, METHODS)
@@ -176,7 +178,7 @@ def suited_to(table: Table, priors: list[Prior], size: int | None) -> list[Prior
 def _covariance_for(table: Table, prior: Prior, size: int | None) -> str:
     """One full covariance can explain a wide table's clusters as correlations, and so hide them."""
     columns = table.n_columns
-    too_few_rows = columns >= _WIDE and table.count < 2 * columns
+    too_few_rows = columns >= _WIDE and _distinct_rows(table) < 2 * columns
     too_slow = columns > _WIDEST_SEARCH and size is None
     has_shape = any(each is not None for each in (prior.scale, prior.dof, prior.family))
     searches = not table.classes and size != 1
@@ -184,6 +186,12 @@ def _covariance_for(table: Table, prior: Prior, size: int | None) -> str:
     transposed = columns > _COLUMNS_PER_ROW * table.n_rows  # Most likely, and refused as such.
     wide = (too_few_rows or too_slow) and not transposed
     return "diagonal" if free and wide else str(prior.covariance)
+
+
+def _distinct_rows(table: Table) -> int:
+    """Or else all the rows, where they are too many to compare."""
+    comparable = not table.processes.distributed and table.values.size <= MOST_CELLS
+    return len(np.unique(row_keys(np.asarray(table.values)))) if comparable else table.n_rows
 
 
 def max_size(table: Table, prior: Prior) -> int:

@@ -10,9 +10,9 @@ import numpy as np
 
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.api.options import Settings, max_size
-from vgmm_numpyro.data.replication import gather_design_effect
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.ties import gather_resolution
+from vgmm_numpyro.data.ties.design_effect import Repeats, gather_repeats
+from vgmm_numpyro.data.ties.resolution import gather_resolution
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.inference.estep.backend import e_step_for, is_small
@@ -47,7 +47,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     units = past.units if past else compose.kinds(given)[1].units(given, table, settings.dtype)
     estimated = compose.left_out(given, "estimated") | (set() if size else {"components"})
     table, prior = _allowing_for_ties(table, given, units)
-    if given.design_effect is None and compose.estimates_rounding(given):
+    if given.design_effect is None and compose.allows_for_ties(given):
         estimated |= {"design_effect"}
     count = table.count + (past.summary.count.sum() if past else 0)
     learning = Learning(compose.left_out(given, "learned"), count, given)
@@ -66,9 +66,7 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
         e_step = Stream(rows, past) if past else once_if_labelled(rows, components)
         relabel = init is None and not given.classes
         problem = Problem(e_step, initial, learning, relabel, size or 1, max_size(table, given))
-        problem = replace(
-            problem, resizable=resizable, blurs_ties=compose.estimates_rounding(given)
-        )
+        problem = replace(problem, resizable=resizable, blurs_ties=compose.allows_for_ties(given))
         try:
             result, scores = _optimised(problem, scaled, settings)
         except np.linalg.LinAlgError as error:
@@ -109,14 +107,13 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
 
 def _allowing_for_ties(table: Table, prior: Prior, units: Units) -> tuple[Table, Prior]:
     """The discounted rows, and the prior with their design effect and resolution."""
-    if prior.design_effect is None:
-        estimating = compose.estimates_rounding(prior)
-        prior = replace(
-            prior, design_effect=gather_design_effect(table, units) if estimating else 1.0
-        )
-    table = table.discounted(prior.design_effect)
+    repeats = Repeats(prior.design_effect or 1.0)
+    if prior.design_effect is None and compose.allows_for_ties(prior):
+        repeats = gather_repeats(table, units)
+    prior = replace(prior, design_effect=repeats.design_effect)
+    table = table.discounted(repeats.design_effect)
     if "resolution" in compose.left_out(prior, "estimated"):
-        prior = replace(prior, resolution=gather_resolution(table, units.step))
+        prior = replace(prior, resolution=gather_resolution(table, units.step, repeats.fixed))
     return table, prior
 
 
@@ -149,12 +146,10 @@ def _optimised(
 def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
     problem, init, size = explorer.problem, settings.init, settings.size
     table, prior = problem.table, problem.initial(size or 1)
-    if settings.lately:
-        lately = settings.lately.rescaled(table.units.inward)
-        prior = problem.prepared(settings.past.prior if settings.past else prior, lately)
-        return strategy.search_onward(
-            replace(explorer, least_promise=settings.least_promise), prior, lately
-        )
+    if settings.warm_start:
+        start = settings.warm_start.rescaled(table.units.inward)
+        prior = problem.prepared(settings.past.prior if settings.past else prior, start)
+        return strategy.search_onward(replace(explorer, quick=settings.quick), prior, start)
     if settings.past:
         return strategy.search_onward(explorer, settings.past.prior, settings.past.summary)
     if isinstance(init, Fit):

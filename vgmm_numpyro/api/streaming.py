@@ -17,10 +17,10 @@ from vgmm_numpyro.data.annotations import numbered_as, renumbered
 from vgmm_numpyro.data.categories import Categories, in_order, places_among
 from vgmm_numpyro.data.ordering import gather_in_order
 from vgmm_numpyro.data.processes import Processes, is_spread
-from vgmm_numpyro.data.replication import gather_design_effect
 from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.table import Names, Table, rounding_noise
-from vgmm_numpyro.data.ties import gather_resolution
+from vgmm_numpyro.data.ties.design_effect import FEWEST_ROWS, LEAST_EFFECT, gather_repeats
+from vgmm_numpyro.data.ties.resolution import gather_resolution
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.summarised import Past
@@ -35,47 +35,50 @@ _RECENT_ROWS = 256  # Smaller batches are held until they add up to this.
 
 
 def updated(fit: Fit, x: Any, by_row: tuple[Any, Any, Any], distributed: bool) -> Fit:
+    """`before` is the fit whose summary stands for the rows that are gone, if any are."""
     table, _ = read_rows(fit.matching_table, x, by_row, Processes(distributed or is_spread(x)))
+    table = _numbered(fit, table)
+    before: Fit | None = fit
+    if fit.recent and table.n_rows < _RECENT_ROWS:
+        before, held = fit.recent
+        table = renumbered(held, table.groups, fit.prior.classes).followed_by(table.gathered())
+
+    prior = (before or fit).prior
+    prior = replace(prior, groups=table.groups, missing=prior.missing or table.has_gaps)
+    require_room(fit.n_components, table, prior)
+    if before:
+        prior, past = _carried_over(before, table, prior)
+    else:
+        prior, past = prior.changed(dict.fromkeys(fit.estimated - {"components"})), None
+    prior, searching = prior.changed(dict.fromkeys(fit.learned)), "components" in fit.estimated
+    size = None if searching else fit.n_components
+    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past)
+    if fit.recent and before is not fit:
+        # Moves that promise nothing are tried only each time that the held rows double.
+        quick = fit.recent.rows.n_rows.bit_length() == table.n_rows.bit_length()
+        settings = replace(settings, warm_start=_among(fit, table.groups), quick=quick)
+
+    result = solve(gather_in_order(table), prior.unsized() if searching else prior, settings).fit
+    if not result.converged:
+        message = f"the update did not converge in {result.n_iter} iterations"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return replace(
+        result,
+        n_rows=table.n_rows + (before.n_rows if before else 0),
+        columns=fit.columns,
+        estimated=fit.estimated,
+        recent=Recent.of(before, table) if table.n_rows < _RECENT_ROWS else None,
+    )
+
+
+def _numbered(fit: Fit, table: Table) -> Table:
+    """With its labels numbered as the fit's, and its groups among the fit's and its own."""
     groups = fit.groups
     if fit.groups and table.groups:
         named = Categories(table.groups, table.group)
         named.among(fit.groups, "groups", strict=False)  # Refuses "1" for 1.
         groups = in_order(list({*fit.groups, *table.groups}))
-    table = numbered_as(table, groups, fit.prior.classes, needs_labels=False)
-    base: Fit | None = fit
-    if fit.recent and table.n_rows < _RECENT_ROWS:
-        base, held = fit.recent
-        table = renumbered(held, groups, fit.prior.classes).followed_by(table.gathered())
-    result = _with_rows(base, table, fit)
-    if not result.converged:
-        message = f"the update did not converge in {result.n_iter} iterations"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if max(table.n_rows, table.count / result.design_effect) < _RECENT_ROWS:
-        result = replace(result, recent=Recent.of(base, table))
-    n_rows = table.n_rows + (base.n_rows if base else 0)
-    return replace(result, n_rows=n_rows, columns=fit.columns, estimated=fit.estimated)
-
-
-def _with_rows(base: Fit | None, table: Table, latest: Fit) -> Fit:
-    """`base` after these rows. `latest` may have seen some of them already, and is the start."""
-    prior, past = (base or latest).prior, None
-    prior = replace(prior, groups=table.groups, missing=prior.missing or table.has_gaps)
-    require_room(latest.n_components, table, prior)
-    if base:
-        prior, past = _carried_over(base, table, prior)
-    unknown = latest.learned if base else latest.learned | latest.estimated - {"components"}
-    searching, given = "components" in latest.estimated, prior.changed(dict.fromkeys(unknown))
-    settings = Settings(
-        size=None if searching else latest.n_components,
-        tol=latest.tol or None,
-        dtype=latest.dtype,
-        past=past,
-        lately=None if latest is base else _among(latest, prior.groups),
-    )
-    held = latest.recent.rows.n_rows if latest.recent and latest is not base else 0
-    if held.bit_length() == table.n_rows.bit_length():  # Long shots wait until the rows double.
-        settings = replace(settings, least_promise=0)
-    return solve(gather_in_order(table), given.unsized() if searching else given, settings).fit
+    return numbered_as(table, groups, fit.prior.classes, needs_labels=False)
 
 
 def _among(fit: Fit, groups: Names) -> Summary:
@@ -88,17 +91,10 @@ def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
     missed = np.zeros((fit.n_components, max(len(prior.groups), 1), fit.n_columns))
     places = places_among(fit.groups, prior.groups) if fit.groups else np.zeros(1, int)
     missed[:, places] = 0 if fit.missed is None else fit.missed
-    summary, outnumbered = _among(fit, prior.groups), table.n_rows > 2 * fit.n_rows
-    if "design_effect" in fit.estimated and outnumbered:
-        prior = replace(
-            prior, design_effect=gather_design_effect(table, scaling.gather_units(table))
-        )
-    worth = fit.design_effect / (prior.design_effect or 1)
-    summary, missed, table = (
-        summary.repeated(worth),
-        missed * worth,
-        table.discounted(prior.design_effect),
-    )
+    effect = _design_effect(fit, table)
+    prior, table = replace(prior, design_effect=effect), table.discounted(effect)
+    worth = fit.design_effect / effect
+    summary, missed = _among(fit, prior.groups).repeated(worth), missed * worth
     sample = gather_sample(table, scaling.SAMPLE_ROWS, np.random.default_rng(0))
     if "resolution" in fit.estimated:
         seen = summary.count[:, None] - missed.sum(1)
@@ -114,6 +110,16 @@ def _carried_over(fit: Fit, table: Table, prior: Prior) -> tuple[Prior, Past]:
     start = compose(in_units(prior, units))
     offset = worth * (fit.elbo - _bound_of_summary(fit, units))
     return prior, Past(units, summary.rescaled(units.inward), missed, start, offset)
+
+
+def _design_effect(fit: Fit, table: Table) -> float:
+    """Kish's, for the old rows and the new together."""
+    if "design_effect" not in fit.estimated or table.n_rows < 2 * FEWEST_ROWS:
+        return fit.design_effect
+    own = gather_repeats(table, scaling.gather_units(table)).design_effect
+    earlier = fit.design_effect if fit.n_rows >= FEWEST_ROWS else own
+    both = np.average([earlier, own], weights=[fit.counts.sum(), table.count])
+    return float(both) if both >= LEAST_EFFECT else 1.0
 
 
 def _resolution(fit: Fit, sample: Table) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.data.scaling import weighted_median
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.ties import row_keys
+from vgmm_numpyro.data.ties.grids import row_keys
 from vgmm_numpyro.support.arrays import Array
 
 MOST_CELLS = 2**20  # Beyond this, sorting and copying the rows would rival the fit.
@@ -17,7 +17,7 @@ MOST_CELLS = 2**20  # Beyond this, sorting and copying the rows would rival the 
 def gather_in_order(table: Table, merging: bool = True) -> Table:
     """The same rows, in an order that the columns' units, signs and order do not change either.
 
-    Unless it is not `merging`, the copies of a row become one row with their weight.
+    If `merging`, the copies of a row become one row with their weight.
     """
     if table.n_rows * table.n_columns > MOST_CELLS:
         return table
@@ -26,7 +26,7 @@ def gather_in_order(table: Table, merging: bool = True) -> Table:
     # These break the ties of a table that is exactly symmetric.
     nudges = 1e-9 * np.random.default_rng(0).uniform(1, 2, len(columns))
     with np.errstate(all="ignore"):  # Values beyond floating point are refused later, by name.
-        key = sum(map(_term, columns, [whole.copies] * len(columns), nudges))
+        key = sum(map(_sort_key, columns, [whole.copies] * len(columns), nudges))
     order = np.lexsort([a for a in (whole.weights, whole.label, whole.group, key) if a is not None])
     whole, shares = whole.picked(order), len(table.processes.gather(np.zeros(0)))
     by_row = np.column_stack([a for a in (whole.values, whole.group, whole.label) if a is not None])
@@ -39,7 +39,7 @@ def gather_in_order(table: Table, merging: bool = True) -> Table:
     return replace(own, processes=table.processes, totals=totals)
 
 
-def _term(column: Array, weights: Array, nudge: float) -> Array:
+def _sort_key(column: Array, weights: Array, nudge: float) -> Array:
     """The scaled values, times a measure of their skew, which changes sign as they do."""
     known = ~np.isnan(column)
     if not known.any():

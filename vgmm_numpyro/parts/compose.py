@@ -53,8 +53,8 @@ def left_out(prior: Prior, origin: Origin) -> frozenset[str]:
     return frozenset(n for n, its in origins(prior).items() if its == origin) - prior.given().keys()
 
 
-def estimates_rounding(prior: Prior) -> bool:
-    """Whether ties are ours to explain. Under a given scale or a user's family, they are not."""
+def allows_for_ties(prior: Prior) -> bool:
+    """Whether to round, discount and blur by default. A given scale or a family says not to."""
     return origins(prior)["resolution"] == "estimated"
 
 

@@ -51,16 +51,18 @@ class Tree:
         if n is not None and whole_number("the number of clusters", n, 1) > len(self.leaves):
             raise InputError(
                 f"{n} clusters need as many components, but the fit has {len(self.leaves)}; "
-                "ask for fewer clusters, or fit more components"
+                "ask for fewer clusters, or give the number of components"
             )
         branch = self.default if n is None else np.arange(len(self.leaves))
         for first, second in [] if n is None else self.joins[: len(self.leaves) - n]:
             branch[branch == second] = first
+        # A cluster's summit is its highest leaf. Any other that covers two summits is a halo.
         by_height = np.argsort(-self.peaks, kind="stable")
         _, highest, cluster = np.unique(branch[by_height], return_index=True, return_inverse=True)
         summits, cluster = by_height[highest], cluster[by_height.argsort()]
         member = self.covers[:, summits].sum(1) < 2
         member[summits] = True
+        # Clusters are ranked by their members alone, as they are printed.
         rank = np.argsort(-np.bincount(cluster, self.counts * member).round(6), kind="stable")
         pairs = zip(self.leaves[member], rank.argsort()[cluster[member]], strict=True)
         return {int(leaf): int(number) for leaf, number in pairs}

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.ties import gather_blurred
+from vgmm_numpyro.data.ties.blurring import gather_blurred
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.parts.interfaces import Learning
 from vgmm_numpyro.parts.model import Model

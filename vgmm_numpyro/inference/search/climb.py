@@ -52,7 +52,8 @@ class Explorer:
     monitor: Monitor
     budget: Budget
     scores: dict[int, float] = field(default_factory=dict)
-    least_promise: float = -np.inf
+    quick: bool = False
+    """Whether to try only the moves that promise a gain."""
     wanted: int = 0
     """The K that a free search is run for, if any. The best states up to that K are `kept`."""
     kept: dict[int, State] = field(default_factory=dict)
@@ -137,7 +138,7 @@ class Explorer:
         return self._tried(state, [[move] for move in options[: self.rivals(state.size)]])
 
     def _tried(self, state: State, plans: list[list[Move]]) -> State:
-        plans = [plan for plan in plans if sum(m.promise for m in plan) >= self.least_promise]
+        plans = [plan for plan in plans if not self.quick or sum(m.promise for m in plan) > 0]
         starts = [moves.applied(state.summary, plan, self.size) for plan in plans]
         return self.raced(state.prior, starts, float(state.score)) if starts else state
 

@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from vgmm_numpyro.data.gaps import by_number_of_gaps
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.data.ties import gather_blurred
+from vgmm_numpyro.data.ties.blurring import gather_blurred
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.inference.optimise.problem import State
 from vgmm_numpyro.inference.search.k_means import k_means

@@ -34,7 +34,7 @@ def search(explorer: Explorer, moving: bool) -> Start:
     if table.classes:
         return _with_labels(explorer, moving)
     if table.size <= starts.sample_size(explorer.size or 1, table):
-        state = _of_few_rows(explorer, moving)
+        state = _search_of_all_rows(explorer, moving)
         return state.prior, state.summary
     prior, summary = _on_a_sample(explorer, table, moving)
     if not moving:
@@ -51,7 +51,7 @@ def search_onward(explorer: Explorer, prior: Model, earlier: Summary) -> Start:
         state = _with_free_components_tried(explorer, state)
     else:
         state = explorer.climbed("onward", lambda: state)
-    if explorer.size is None and state.size > 2 and explorer.least_promise < 0:
+    if explorer.size is None and state.size > 2 and not explorer.quick:
         # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
         coarser = moves.coarsenings(state, explorer.rng)
         joined = [explorer.raced(state.prior, [start], float(state.score)) for start in coarser]
@@ -68,7 +68,9 @@ def _on_a_sample(explorer: Explorer, table: Table, moving: bool) -> Start:
     copies = max(sample.count / size, 1)
     e_step = EagerEStep(replace(sample, weights=sample.copies * (1 / copies)))
     problem, monitor = replace(explorer.problem, e_step=e_step), explorer.monitor.of("sample")
-    state = _of_few_rows(replace(explorer, problem=problem, monitor=monitor, scores={}), moving)
+    state = _search_of_all_rows(
+        replace(explorer, problem=problem, monitor=monitor, scores={}), moving
+    )
     if not table.groups:
         return state.prior, state.summary.repeated(copies)
     # More copies would make the sample's chance differences between groups look real.
@@ -104,30 +106,34 @@ def _with_free_components_tried(explorer: Explorer, state: State) -> State:
     return state
 
 
-def _of_few_rows(explorer: Explorer, moving: bool) -> State:
+def _search_of_all_rows(explorer: Explorer, moving: bool) -> State:
     if not moving:
         return _best_k_means(explorer)
-    return _past_piles(explorer, _free_top) if explorer.size is None else _given_top(explorer)
+    return (
+        _past_piles(explorer, _free_search)
+        if explorer.size is None
+        else _search_at_given_k(explorer)
+    )
 
 
-def _past_piles(explorer: Explorer, top_of: Callable[[Explorer], State]) -> State:
+def _past_piles(explorer: Explorer, searched: Callable[[Explorer], State]) -> State:
     """Piles of tied values would draw the search from the clusters, so it starts without them."""
     problem = explorer.problem
     if problem.blurred is None:
-        return top_of(explorer)
+        return searched(explorer)
     hidden = replace(problem, e_step=EagerEStep(problem.blurred.gathered()), blurs_ties=False)
     monitor = explorer.monitor.of("blurred")
-    start = top_of(replace(explorer, problem=hidden, monitor=monitor, scores={}, kept={}))
+    start = searched(replace(explorer, problem=hidden, monitor=monitor, scores={}, kept={}))
     return explorer.climbed("sharp", lambda: explorer.raced(start.prior, [start.summary]))
 
 
-def _given_top(explorer: Explorer) -> State:
+def _search_at_given_k(explorer: Explorer) -> State:
     """The free search is a second opinion, and says how many components to leave empty."""
     size, free = explorer.size or 1, explorer.freed()
     top = _past_piles(explorer, lambda own: own.climbed("given", partial(_best_k_means, own)))
     if size == 1 or not explorer.problem.resizable:
         return top
-    if free.is_same(_past_piles(free, partial(_free_top, known=top)), top):
+    if free.is_same(_past_piles(free, partial(_free_search, known=top)), top):
         return top
 
     def padded(state: State) -> State:
@@ -147,7 +153,7 @@ def _given_top(explorer: Explorer) -> State:
     return reduce(better, rivals or [top])
 
 
-def _free_top(explorer: Explorer, known: State | None = None) -> State:
+def _free_search(explorer: Explorer, known: State | None = None) -> State:
     """It ends early if it comes upon the `known` top."""
     from_one = explorer.climbed("one", partial(_k_means, explorer, 1), known)
     if explorer.budget.left <= 0 and not explorer.wanted:

@@ -95,8 +95,8 @@ class _Pieces:
             near = distance < (widest[ends] + allowance / sides.sum(1)).max()
             # A low component between two clusters is their valley, and must not bridge them.
             levels = sides @ (counts * peaks) / (sides @ counts)
-            level = levels.min() - peaks[ends].min() < math.log(2)
-            if near and level and not sides[0, pair[1]] and not self._has_valley(border):
+            high = levels.min() - peaks[ends].min() < math.log(2)
+            if near and high and not sides[0, pair[1]] and not self._has_valley(border):
                 labels[sides[1]] = labels[pair[0]]
                 widest[sides.any(0)] = max(distance, *widest[ends])
         return labels

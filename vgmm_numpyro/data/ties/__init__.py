@@ -1,0 +1,1 @@
+"""Values that are not continuous draws, and rows that are not independent ones."""
