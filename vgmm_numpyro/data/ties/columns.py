@@ -58,7 +58,7 @@ def gather_evidence(table: Table) -> Table:
 def tied_columns(sample: Table) -> Iterator[tuple[int, Column]]:
     """Those that have ties and are not constant, with their positions."""
     heavy = sample.copies.max() >= SEVERAL_ROWS
-    for j in np.flatnonzero((ties_by_column(sample.values) > 0) | heavy):
+    for j in np.flatnonzero((ties_by_column(sample.values) > 0) | heavy).tolist():
         known = ~np.isnan(sample.values[:, j])
         levels, level = np.unique(sample.values[known, j], return_inverse=True)
         group = None if sample.group is None else sample.group[known]

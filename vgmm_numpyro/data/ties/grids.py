@@ -33,7 +33,7 @@ def grid_cells(levels: Float[Array, " L"], values: Float[Array, " N"]) -> np.nda
         far = np.ptp(values) / gaps[[0, -1]] + 1
         places = np.r_[-far[0], np.arange(len(levels)), len(gaps) + far[1]]
         ends = levels[[0, -1]] + far * gaps[[0, -1]] * [-1, 1]
-        return np.interp(values, np.r_[ends[0], levels, ends[1]], places)
+        return np.asarray(np.interp(values, np.r_[ends[0], levels, ends[1]], places))
     steps = gaps / (step := np.sort(gaps)[len(gaps) // 10])
     whole = np.abs(steps - steps.round())[steps < _SHORT] < _WHOLE_WITHIN
     on_grid = len(whole) >= _FEWEST_SHORT and whole.mean() > _SHARE_WHOLE

@@ -11,6 +11,7 @@ from vgmm_numpyro.support.arrays import Array, Bool, Float
 
 _PILES_TO_A_GRID = 3
 _LEVELS_TO_A_MODE = 10
+_WIDEST = 2.5  # deviations, which is about what normal levels fill
 
 
 def gather_resolution(
@@ -52,4 +53,6 @@ def _filled(levels: Float[Array, " L"]) -> tuple[float, int]:
     filled = len(levels) * float(np.median(gaps))
     starts = np.flatnonzero(gaps > filled / 4) + 1
     sizes = np.diff([0, *starts, len(levels)])
-    return filled, max(int((sizes >= _LEVELS_TO_A_MODE).sum()), 1)
+    return min(filled, _WIDEST * float(levels.std())), max(
+        int((sizes >= _LEVELS_TO_A_MODE).sum()), 1
+    )
