@@ -5,7 +5,9 @@ five more than the classes. docs/quality.md describes the columns.
 """
 
 import argparse
+import contextlib
 import io
+import itertools
 import shutil
 import subprocess
 import time
@@ -33,12 +35,11 @@ def most_components(labels):
 
 def sweep(x, most, seed):
     types = ("full", "tied", "diag", "spherical")
-    grid = (
-        GaussianMixture(k, covariance_type=t, random_state=seed)
-        for k in range(1, most + 1)
-        for t in types
-    )
-    return min((model.fit(x) for model in grid), key=lambda model: model.bic(x))
+    fitted = []
+    for k, kind in itertools.product(range(1, most + 1), types):
+        with contextlib.suppress(ValueError):  # A covariance was singular.
+            fitted.append(GaussianMixture(k, covariance_type=kind, random_state=seed).fit(x))
+    return min(fitted, key=lambda model: model.bic(x))
 
 
 def mclust_rand(x, labels, seconds):
