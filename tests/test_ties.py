@@ -128,6 +128,15 @@ def test_a_stream_learns_the_discount_as_weights_arrive(first, rng):
     assert fit.design_effect == pytest.approx(weights @ weights / weights.sum(), rel=0.25)
 
 
+@pytest.mark.parametrize("weight", [1, 50])
+def test_a_batch_may_lack_a_column(weight, rng):
+    x, weights = rng.permutation(blobs(rows=100)[0]), np.full(150, weight)
+    fit = vg.fit(x[:150], sample_weight=weights).update(
+        x[150:] * [1, np.nan], sample_weight=weights
+    )
+    assert (fit.n_clusters, fit.design_effect) == (3, weight)
+
+
 def test_weighted_people_with_a_column_that_few_have(rng):
     people, labels = two_clusters(rng)
     x = np.column_stack([people, np.where(np.arange(100) < 8, rng.normal(size=100), np.nan)])

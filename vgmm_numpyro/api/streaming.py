@@ -116,7 +116,9 @@ def _design_effect(fit: Fit, table: Table) -> float:
     """Kish's, for the old rows and the new together."""
     if "design_effect" not in fit.estimated or table.n_rows < 2 * FEWEST_ROWS:
         return fit.design_effect
-    own = gather_repeats(table, scaling.gather_units(table)).design_effect
+    # The fit's scale, since a batch may lack a whole column.
+    spread = np.sqrt(np.median(fit.posterior.components.variances, axis=0))
+    own = gather_repeats(table, Units(fit.prior.mean, spread, fit.prior.resolution)).design_effect
     earlier = fit.design_effect if fit.n_rows >= FEWEST_ROWS else own
     both = np.average([earlier, own], weights=[fit.counts.sum(), table.count])
     return float(both) if both >= LEAST_EFFECT else 1.0
