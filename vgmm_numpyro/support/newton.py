@@ -8,7 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.support.arrays import Array
 
-_PROBE, _LONGEST_STEP = 0.05, 1.5
+_PROBE, _SHORTEST_STEP, _LONGEST_STEP = 0.05, 1e-6, 1.5
 
 
 def uphill_step(
@@ -24,6 +24,7 @@ def uphill_step(
     slope, curvature = (above - below) / (2 * _PROBE), (2 * here - above - below) / _PROBE**2
     step = slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9)
     step = np.minimum(np.maximum(step, least), most)
+    step *= np.abs(step) > _SHORTEST_STEP  # Rounding would decide whether a shorter one gains.
     here -= 1e-14 * (np.abs(here) + cancelled)  # Allow for rounding.
     for shrink in (0.25, 0.0):  # Back off once, and then stay put.
         fell = objective(step) < here
