@@ -130,7 +130,7 @@ def test_a_row_with_no_values_leaves_the_loo_of_the_others():
 
 
 def test_many_rows_are_thinned_unless_asked_for(monkeypatch):
-    monkeypatch.setattr("vgmm_numpyro.diagnostics.export.MOST_CELLS", 3000)
+    monkeypatch.setattr("vgmm_numpyro.diagnostics.datasets.MOST_CELLS", 3000)
     x = blobs()[0]
     fit = vg.fit(x)
     with pytest.warns(UserWarning, match="100 of the 600 rows"):

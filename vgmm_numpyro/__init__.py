@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vgmm_numpyro.api.averaging import Average, average
 from vgmm_numpyro.api.fit import Fit, load
 from vgmm_numpyro.api.fitting import fit
 from vgmm_numpyro.api.gaussian import Gaussian
@@ -14,9 +15,12 @@ from vgmm_numpyro.support.arrays import namespace, special
 
 if TYPE_CHECKING:
     from vgmm_numpyro import blocks, plots
-    from vgmm_numpyro.diagnostics.comparison import Comparison, compare
+    from vgmm_numpyro.diagnostics.compared import Comparison
+    from vgmm_numpyro.diagnostics.comparison import compare
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
     from vgmm_numpyro.diagnostics.datasets import sites_to_arviz
+    from vgmm_numpyro.diagnostics.inferred import Inferred
+    from vgmm_numpyro.diagnostics.inferring import infer
     from vgmm_numpyro.diagnostics.sampling import nuts
     from vgmm_numpyro.diagnostics.variational import to_arviz
     from vgmm_numpyro.frontends.report.page import write_report
@@ -29,7 +33,9 @@ if TYPE_CHECKING:
 _LAZY = {
     "write_report": "frontends.report.page",
     "sites_to_arviz": "diagnostics.datasets",
-    "Comparison": "diagnostics.comparison",
+    "infer": "diagnostics.inferring",
+    "Inferred": "diagnostics.inferred",
+    "Comparison": "diagnostics.compared",
     "compare": "diagnostics.comparison",
     "nuts": "diagnostics.sampling",
     "to_arviz": "diagnostics.variational",
@@ -43,15 +49,18 @@ _LAZY = {
 }
 
 __all__ = [
+    "Average",
     "Comparison",
     "ConvergenceWarning",
     "CrossCheck",
     "Family",
     "Fit",
     "Gaussian",
+    "Inferred",
     "InputError",
     "Mixture",
     "Prior",
+    "average",
     "blocks",
     "compare",
     "cross_check",
@@ -59,6 +68,7 @@ __all__ = [
     "guide",
     "guide_params",
     "guide_posterior",
+    "infer",
     "load",
     "marginal_model",
     "model",

@@ -10,4 +10,7 @@ class InputTypeError(InputError, TypeError):
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum."""
+    """A fit reached `max_iter` while its bound was still rising, or ended in a poor optimum.
+
+    Or the draws of `vg.infer` failed a diagnostic.
+    """

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from vgmm_numpyro.api.fit import Fit
-from vgmm_numpyro.data.categories import name_array
-from vgmm_numpyro.data.table import Names, column_labels
+from vgmm_numpyro.data.arguments import whole_number
+from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.support.extras import optional
+
+MOST_CELLS = 2**25  # draws * rows * (D + 1), which is 256 MiB
+_MOST_PRIOR_CELLS, _FEWEST_PRIOR_DRAWS = 2**24, 100
+_BY_ROW = ("log_likelihood", "posterior_predictive", "prior_predictive", "observed_data")
 
 
 def sites_to_arviz(
@@ -29,67 +33,80 @@ def sites_to_arviz(
         dims: The dimensions of your own sites. Those of the blocks' sites are known.
         chains: How many chains the draws hold, one after another.
     """
-    skipped = ("assignment", "x", "label", "gap_mean", "gap_precision", "scale_rate")
+    from vgmm_numpyro.ppl.rows import HIDDEN_SITES  # `to_arviz` need not wait for NumPyro.
+
+    skipped = ("x", "label", *HIDDEN_SITES)
     kept = {n: np.asarray(a) for n, a in sites.items() if n not in skipped and np.size(a)}
-    known = dimensions(fit.prior)
-    if fit.prior.covariance != "full":
-        del known["precision"]  # The site holds only the free entries.
-    coords = coordinates(fit.prior, fit.columns)
-    return arviz_data({"posterior": labelled(kept, {**known, **(dims or {})}, coords, chains)}, {})
+    if "mean" in kept and kept["mean"].ndim > 3:
+        raise InputError("join the chains along the first axis, and pass their number")
+    dimensions = Dimensions(fit.prior, fit.columns, fit.n_components, dims or {})
+    return arviz_data({"posterior": kept}, dimensions, chains, np.arange(0), {})
 
 
-def coordinates(prior: Prior, columns: Names | None) -> dict[str, Any]:
-    # ArviZ 1 keeps the dimensions "row" and "column" for its grids of plots.
-    names = column_labels(columns, len(prior.resolution))
-    components = range(len(prior.concentration))
-    groups = name_array(prior.groups)
-    groups = np.array(list(map(str, groups))) if groups.dtype == object else groups
-    return {
-        "component": components,
-        "feature": names,
-        "other_feature": names,
-        "group": list(groups),
-    }
-
-
-def dimensions(prior: Prior) -> dict[str, Sequence[str]]:
-    matrix = ["component", "feature", "other_feature"]
-    return {
-        "weights": ["group", "component"] if "weights" in prior.vary else ["component"],
-        "mean": matrix[:2],
-        "group_mean": ["group", *matrix[:2]],
-        "covariance": matrix,
-        "precision": matrix,
-    }
-
-
-def labelled(
-    arrays: dict[str, np.ndarray],
-    dims: Mapping[str, Sequence[str]],
-    coords: dict[str, Any],
-    chains: int | None,
+def arviz_data(
+    groups: dict[str, Arrays],
+    dimensions: Dimensions,
+    chains: int,
+    rows: np.ndarray,
+    attrs: dict[str, Any],
 ) -> Any:
-    """Unless `chains` is None, each array's first axis runs through the chains' draws."""
-    dataset = optional("xarray").Dataset()
-    for name, array in arrays.items():
-        own = dims.get(name, [f"{name}_dim_{axis}" for axis in range(array.ndim - 1)])
-        if len(own) != array.ndim - bool(chains):
-            raise InputError(
-                f"{name} has the shape {array.shape}, where one axis of draws and then {list(own)} "
-                "were expected; join the chains along the first axis, and pass their number"
-            )
-        if chains:
-            own, array = ["chain", "draw", *own], array.reshape(chains, -1, *array.shape[1:])
-        dataset[name] = own, array
-    sizes = dataset.sizes.items()
-    return dataset.assign_coords(
-        {name: list(coords.get(name, range(size))) for name, size in sizes}
-    )
-
-
-def arviz_data(groups: dict[str, Any], attrs: dict[str, Any]) -> Any:
+    """A `DataTree` for ArviZ 1, or the same as `InferenceData` for ArviZ 0.23."""
     arviz, xarray = optional("arviz"), optional("xarray")
+    coordinates, datasets = dimensions.coordinates | {"observation": list(rows)}, {}
+    for group, arrays in groups.items():
+        dataset = xarray.Dataset(attrs=attrs if group == "posterior" else {})
+        leading = [] if group == "observed_data" else ["chain", "draw"]
+        for name, array in arrays.items():
+            if leading:
+                array = array.reshape(
+                    1 if "prior" in group.split("_")[0] else chains, -1, *array.shape[1:]
+                )
+            shape = array.shape[len(leading) :]
+            if group in _BY_ROW:
+                dims = _of_data(name, shape, coordinates)
+            else:
+                dims = dimensions.of(name, shape) if group in ("posterior", "prior") else []
+            # With one column, the rows then have the shape of their likelihood, as LOO-PIT needs.
+            dataset[name] = [*leading, *dims], array.reshape(array.shape[: len(leading + dims)])
+        known = {n: c for n, c in coordinates.items() if len(c) == dataset.sizes.get(n)}
+        datasets[group] = dataset.assign_coords(
+            {n: range(s) for n, s in dataset.sizes.items()} | known
+        )
     old = arviz.__version__.startswith("0.")
-    data = arviz.InferenceData(**groups) if old else xarray.DataTree.from_dict(groups)
+    data = arviz.InferenceData(**datasets) if old else xarray.DataTree.from_dict(datasets)
     data.attrs = dict(attrs)
     return data
+
+
+def exported_rows(x: np.ndarray, total_draws: int, max_rows: int | None) -> np.ndarray:
+    """The rows that get a log likelihood and predictions. The choice is the same for every fit."""
+    n_rows, columns = x.shape
+    if max_rows is None:
+        most = max(MOST_CELLS // (total_draws * (columns + 1)), 1)
+        if n_rows > most:
+            message = (
+                f"exporting {most:,} of the {n_rows:,} rows to save memory; set max_rows to choose"
+            )
+            warnings.warn(message, stacklevel=3)
+    else:
+        most = whole_number("max_rows", max_rows, 1)
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), replace=False))
+    # A row with no values has the same likelihood under every draw, which LOO cannot weigh.
+    return rows[~np.isnan(x[rows]).all(1)]
+
+
+def prior_draws(groups: dict[str, Arrays]) -> int:
+    """As many as the posterior has, or fewer where they are large."""
+    arrays = [*groups["posterior"].values(), *groups["posterior_predictive"].values()]
+    most = _MOST_PRIOR_CELLS // sum(array[0].size for array in arrays)
+    return min(len(arrays[0]), max(most, _FEWEST_PRIOR_DRAWS))
+
+
+def _of_data(name: str, shape: tuple[int, ...], coordinates: dict[str, list[Any]]) -> list[str]:
+    n_rows, columns = len(coordinates["observation"]), len(coordinates["feature"])
+    dims = [f"{name}_dim_{axis}" for axis in range(len(shape))]
+    if shape[:1] != (n_rows,):
+        return dims
+    if shape[1:] == (1,):
+        return ["observation"]
+    return ["observation", *(["feature"] if shape[1:] == (columns,) else dims[1:])]

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.annotations import annotated, numbered_as
 from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.diagnostics.dimensions import Dimensions
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.inference.estep.backend import e_step_for
 from vgmm_numpyro.parts.components.gaussian.expansion import ACCURACY
@@ -15,6 +18,7 @@ from vgmm_numpyro.parts.compose import compose, in_units
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.support.values import flattened
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,15 @@ class ScaledFit:
     """Recomputed, in the user's units."""
     same_rows: bool
     """Whether the rows' total weight is the fit's."""
+
+    @property
+    def cells(self) -> int:
+        """About how many numbers one draw has."""
+        return sum(np.size(array) for array in flattened(self.summary, "").values())
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(self.prior, self.table.names, len(self.summary.count))
 
 
 def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:

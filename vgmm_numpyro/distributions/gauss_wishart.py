@@ -135,6 +135,14 @@ class GaussWishart:
         white = rng.standard_normal(self.mean.shape) / np.sqrt(self.mean_precision)[..., None]
         return self.mean + (white[..., None, :] @ linalg.lower_inverse(root))[..., 0, :], root
 
+    def log_density_of_precisions(self, root: Float[Array, "S K D D"]) -> Float[Array, " S"]:
+        """Of the distinct Wisharts, given each precision's Cholesky factor."""
+        size = self.form.block_size(self.columns)
+        trace = linalg.row_squares(self.inverse_scale_root @ root).sum(-1)
+        each = ((self.dof - size - 1) * linalg.log_det(root) - trace) / 2
+        each -= self._own_log_normaliser + self.columns * (size - 1) / 4 * math.log(math.pi)
+        return (each.mean(-1) if self.form.tied else each.sum(-1)) / self.form.copies(self.columns)
+
     @cached_property
     def _own_log_normaliser(self) -> Float[Array, "*batch K"]:
         return self._log_normaliser(self.dof, self.log_det_scale)
@@ -147,6 +155,14 @@ class GaussWishart:
     def _half_dofs(self, dof: Float[Array, "..."]) -> Float[Array, "... D"]:
         """The arguments of the multivariate gamma function, for all the blocks."""
         return (dof[..., None] - _places_in_blocks(self.form, self.mean.shape[-1])) / 2
+
+
+def log_density_of_offsets(
+    offsets: Float[Array, "S K M D"], root: Float[Array, "S K D D"], worth: Array
+) -> Float[Array, " S"]:
+    """Of M offsets for each component, each from N(0, (worth * precision)^-1)."""
+    height = linalg.log_det(root) + offsets.shape[-1] * np.log(worth / (2 * math.pi))
+    return (height[..., None] - worth * ((offsets @ root) ** 2).sum(-1)).sum((1, 2)) / 2
 
 
 @cache

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from vgmm_numpyro.data.table import Rows
-from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.data.units import Rescaling
 from vgmm_numpyro.parts.interfaces import Density
 from vgmm_numpyro.parts.model import LogJoint, Model
-from vgmm_numpyro.parts.summary import Statistics, Summary
+from vgmm_numpyro.parts.summary import Statistics
 from vgmm_numpyro.support.arrays import Array, Float, Int
 from vgmm_numpyro.support.linalg import TINY
-from vgmm_numpyro.support.values import reordered, value
+from vgmm_numpyro.support.values import value
 
 
 class ComponentDraws(Protocol):
@@ -29,8 +29,11 @@ class ComponentDraws(Protocol):
     def rows(self, labels: Int[Array, "S N"], group: Array, rng: np.random.Generator) -> Array:
         """A new data set from each draw, (S, N, D), with its rows in these components."""
 
-    def variables(self, units: Units) -> dict[str, tuple[list[str], Array]]:
-        """For ArviZ: each one's dimensions, and its draws in the user's units."""
+    def rescaled(self, change: Rescaling) -> ComponentDraws:
+        """The same draws in other units."""
+
+    def variables(self) -> dict[str, Array]:
+        """For ArviZ, by name."""
 
 
 class Coordinates(Protocol):
@@ -74,11 +77,3 @@ class Draws:
         for edges in self.weights.cumsum(1).swapaxes(0, 1)[:-1]:
             labels += edges[:, group_of] < chances
         return self.components.rows(labels, group, rng)
-
-    def relabelled(self, summary: Summary) -> Draws:
-        """Undo label switching: give each draw the order that best explains `summary`."""
-        from scipy.optimize import linear_sum_assignment  # Slow to import.
-
-        tables = self.log_joint().total(summary)
-        order = [linear_sum_assignment(table, maximize=True)[1] for table in tables]
-        return reordered(self, np.array(order))

@@ -73,6 +73,10 @@ class Part(ABC):
     def constrained(self, free: dict[str, Array]) -> Self:
         """The inverse of `unconstrained`, under this prior."""
 
+    @abstractmethod
+    def log_densities(self, draws: Any) -> dict[str, Float[Array, " S"]]:
+        """This prior's, for each of its NumPyro sites, at S draws such as `sample` makes."""
+
     @property
     def exchangeable(self) -> bool:
         """Whether this prior treats all the components alike."""
@@ -204,6 +208,17 @@ class Components(Part):
         counts, distances = summary.count[leaves], self.separations()[np.ix_(leaves, leaves)]
         nowhere = np.zeros(distances.shape, bool)
         return Tree(leaves, counts, distances + distances.T, leaves, counts, nowhere)
+
+    def with_doubt_of_prior(
+        self,
+        draws: Any,
+        posterior: Self,
+        summary: Summary,
+        learned: frozenset[str],
+        rng: np.random.Generator,
+    ) -> ComponentDraws:
+        """The posterior's draws, widened because these fields of this prior are only estimates."""
+        return draws
 
     def views(self, table: Table, thorough: bool) -> list[Float[Array, "D N"]]:
         """The rows as k-means should see them, in a few ways or in more. Gaps stand at 0."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -87,19 +86,4 @@ def scores(fit: Fit, *, ax: Any = None) -> Any:
 def _counted(ax: Any, across: str, up: str) -> Any:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel=across, ylabel=up)
-    return ax
-
-
-def traces(by_method: Mapping[str, np.ndarray], ax: Any = None) -> Any:
-    """Each optimiser's seconds and ELBO, from `vg.compare`."""
-    ax = style.axes(ax)
-    for method, trace in by_method.items():
-        other = method == "auto_normal"
-        ax.plot(
-            *trace[trace[:, 0] > 0].T,
-            ".:" if other else ".-",
-            label=method + " (a different bound)" * other,
-        )
-    ax.set(xscale="log", xlabel="Seconds", ylabel="ELBO")
-    ax.legend()
     return ax

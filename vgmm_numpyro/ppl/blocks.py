@@ -3,15 +3,26 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.compose import compose
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl import guide, model
-from vgmm_numpyro.ppl.inputs import Observed, inputs
-from vgmm_numpyro.ppl.marginal import observe_mixture
-from vgmm_numpyro.ppl.params import Fitted, as_param_sites
+from vgmm_numpyro.ppl.hyperprior import sample_prior
+from vgmm_numpyro.ppl.inputs import Components, floats, inputs, row_count
+from vgmm_numpyro.ppl.params import Fitted, as_param_sites, require_fit
+from vgmm_numpyro.ppl.rows import summing_out
 from vgmm_numpyro.support.arrays import Array
+
+
+def hyperprior(fit: Fitted) -> Prior:
+    """Draw the fields that the fit learned, and return the `Prior` to give the other blocks.
+
+    `fit.prior` was learned from the same rows under the built-in model, and would bias another.
+    """
+    require_fit("hyperprior", fit)
+    return sample_prior(fit.prior, fit.learned)
 
 
 def weights(prior: Prior, groups: Any = None) -> Array:
@@ -27,7 +38,8 @@ def components(prior: Prior, groups: Any = None) -> Any:
     """Draw each component's `precision` and `mean` (PRML 10.40), and return them as `Components`.
 
     Means that vary by group add `group_mean`, (G, K, D), or given each row's group, (N, K, D).
-    For your own family, this draws and returns its parameter.
+    Inside a plate, each of its members gets its own. For your own family, this draws and returns its
+    parameter.
     """
     p, rows = inputs(prior, groups=groups)
     return model.sample_components(p.components, rows)
@@ -40,14 +52,29 @@ def likelihood(
     prior: Prior,
     sample_weight: Any = None,
     labels: Any = None,
+    rows: int | None = None,
 ) -> None:
     """Draw each row's `assignment` (PRML 10.37), and observe `x` (10.38).
 
     `log_weights` is (K,) or (N, K), and need not be normalised. `prior` gives the rounding
-    and the tails.
+    and the tails. If `x` is None, so many `rows` are simulated.
     """
-    p, rows = inputs(prior, x, sample_weight, labels=labels)
-    model.observe(p.components, log_weights, components, _suited(rows, log_weights, components))
+    by_row = {"log_weights": (log_weights, 1)}
+    if isinstance(components, tuple):
+        components = Components(*map(floats, components))
+        by_row |= {"means": (components.mean, 2), "precisions": (components.precision, 3)}
+    varying = {name: array for name, (array, axes) in by_row.items() if np.ndim(array) > axes}
+    rows = row_count(x, rows, labels, *varying.values())
+    p, observed = inputs(prior, x, sample_weight, labels=labels, n_rows=rows)
+    for name, array in varying.items():
+        if np.shape(array)[: -by_row[name][1]] != (observed.n_rows,):
+            raise InputError(
+                f"there are {observed.n_rows} rows, but {len(array)} sets of {name}; "
+                "if they vary by group, pass groups to the block that makes them, "
+                "or index them by each row's group"
+            )
+    observed = observed._replace(size=np.shape(log_weights)[-1])
+    model.observe(p.components, floats(log_weights), components, observed)
 
 
 def marginal_likelihood(
@@ -57,21 +84,11 @@ def marginal_likelihood(
     prior: Prior,
     sample_weight: Any = None,
     labels: Any = None,
+    rows: int | None = None,
 ) -> None:
     """`likelihood` with the assignments summed out, and any gaps integrated out."""
-    p, rows = inputs(prior, x, sample_weight, labels=labels)
-    observe_mixture(p.components, log_weights, components, _suited(rows, log_weights, components))
-
-
-def _suited(rows: Observed, log_weights: Array, components: Any) -> Observed:
-    means = components[0].shape[:-2] if isinstance(components, tuple) else ()
-    for name, leading in (("log_weights", jnp.shape(log_weights)[:-1]), ("means", means)):
-        if leading not in ((), (len(rows.x),)):
-            raise InputError(
-                f"there are {len(rows.x)} rows, but {leading[0]} sets of {name}; "
-                "if they vary by group, pass groups to the block that makes them"
-            )
-    return rows._replace(size=jnp.shape(log_weights)[-1])
+    with summing_out():
+        likelihood(x, log_weights, components, prior, sample_weight, labels, rows)
 
 
 class Expected(NamedTuple):

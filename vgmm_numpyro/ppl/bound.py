@@ -16,9 +16,9 @@ from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl import guide, model
 from vgmm_numpyro.ppl.compiling import IN_TURN, QUICKLY
-from vgmm_numpyro.ppl.inputs import traceable
+from vgmm_numpyro.ppl.inputs import inputs, traceable
 from vgmm_numpyro.ppl.params import to_params
-from vgmm_numpyro.ppl.samplers import parameters, sites_at
+from vgmm_numpyro.ppl.values import sites_at
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.forks import float64
 from vgmm_numpyro.support.values import take
@@ -53,7 +53,7 @@ def _terms(draw: Draws, params: Sites, prior: Prior, rows: Sites, both: tuple[Mo
     """The ELBO of these rows at theta, its terms in theta alone, and ln q - ln other."""
     theta = sites_at(draw, prior)
     log_q, log_other = (log_density(_guide_sites, (each,), {}, theta)[0] for each in both)
-    log_prior = log_density(parameters, (prior,), {}, theta)[0]
+    log_prior = log_density(_model_sites, (prior,), {}, theta)[0]
     # Sample sites that the parameters name take the given values, so the key is not used.
     arguments = jax.random.key(0), params | theta, model.model, guide.guide
     loss = TraceEnum_ELBO(max_plate_nesting=1).loss(*arguments, prior=prior, **rows)
@@ -61,6 +61,12 @@ def _terms(draw: Draws, params: Sites, prior: Prior, rows: Sites, both: tuple[Mo
 
 
 _TERMS, _QUICK_TERMS = (jax.jit(_terms, compiler_options=each) for each in (IN_TURN, QUICKLY))
+
+
+def _model_sites(prior: Prior) -> None:
+    p, rows = inputs(prior)
+    model.sample_weights(p.weights, rows)
+    model.sample_components(p.components, rows)
 
 
 def _guide_sites(posterior: Model) -> None:

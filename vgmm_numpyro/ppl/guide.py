@@ -15,7 +15,7 @@ from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed, checked_inputs
 from vgmm_numpyro.ppl.params import as_param_sites, initial_posterior
 from vgmm_numpyro.ppl.pathwise import pathwise
-from vgmm_numpyro.ppl.row_weights import repeated
+from vgmm_numpyro.ppl.rows import each_row, is_summing_out
 from vgmm_numpyro.support.arrays import Array
 
 
@@ -64,6 +64,8 @@ def sample_group_means(own: Any, q: Any, mean: Array, precision: Array) -> None:
 
 def sample_assignments(log_weights: Array, density: Any, rows: Observed) -> None:
     """q(z_n) = Categorical(softmax(ln rho_n)), 10.46 to 10.49."""
+    if is_summing_out():
+        return
     # q(Z) is at its optimum for the other factors, so no gradient needs to pass through it.
     log_weights, density = jax.lax.stop_gradient((log_weights, density))
     share_hidden_values(density, rows)
@@ -72,7 +74,7 @@ def sample_assignments(log_weights: Array, density: Any, rows: Observed) -> None
         log_rho += rows.label_terms
     # NumPyro cannot enumerate a single value, and a draw of it is exact anyway.
     infer = {"enumerate": "parallel"} if rows.size > 1 else {}
-    with numpyro.plate("rows", len(rows.x)), repeated(rows.weight, "_copies_in_guide"):
+    with each_row(rows, in_guide=True):
         numpyro.sample("assignment", dist.Categorical(logits=log_rho, **UNCHECKED), infer=infer)
 
 

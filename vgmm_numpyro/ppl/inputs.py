@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vgmm_numpyro.data.annotations import checked_groups, require_annotations
-from vgmm_numpyro.data.arguments import checked_weights
+from vgmm_numpyro.data.arguments import checked_weights, whole_number
 from vgmm_numpyro.data.categories import Categories
 from vgmm_numpyro.data.gaps import gap_columns
 from vgmm_numpyro.data.reading import as_table
@@ -40,7 +40,7 @@ class Components(NamedTuple):
     mean: Array
     """(K, D), or (N, K, D) if each row has its own."""
     precision: Array
-    """(K, D, D)."""
+    """(K, D, D), or (N, K, D, D) if each row has its own."""
 
 
 class Observed(NamedTuple):
@@ -52,6 +52,8 @@ class Observed(NamedTuple):
     noise: Array
     """The variance of each value within its rounding step."""
     x: Array = None
+    """None if the rows are to be simulated."""
+    n_rows: int = 0
     has_gaps: bool = False
     weight: Array = None
     group: Array = None
@@ -77,17 +79,33 @@ class Observed(NamedTuple):
 
 
 def checked_inputs(
-    x: Any, prior: Prior, weight: Any, groups: Any, labels: Any
+    x: Any, prior: Prior, weight: Any, groups: Any, labels: Any, n_rows: int | None = None
 ) -> tuple[Model, Observed]:
     """`inputs`, for a whole model, which needs the groups and labels that were fitted."""
-    found = inputs(prior, x, weight, groups, labels)
+    found = inputs(prior, x, weight, groups, labels, row_count(x, n_rows, groups, labels))
     require_annotations("groups", prior.groups, groups)
-    require_annotations("labels", prior.classes, labels)
+    if x is not None or labels is not None:
+        require_annotations("labels", prior.classes, labels)
     return found
 
 
+def row_count(x: Any, n_rows: int | None, *by_row: Any) -> int | None:
+    """How many rows to simulate: those asked for, or as many as something is given for."""
+    if n_rows is not None:
+        return whole_number("rows", n_rows, 1)
+    lengths = [len(each) for each in by_row if each is not None]
+    if x is None and not lengths:
+        raise InputError("x is None, so pass rows=n to say how many rows to simulate")
+    return lengths[0] if x is None else None
+
+
 def inputs(
-    prior: Prior, x: Any = None, weight: Any = None, groups: Any = None, labels: Any = None
+    prior: Prior,
+    x: Any = None,
+    weight: Any = None,
+    groups: Any = None,
+    labels: Any = None,
+    n_rows: int | None = None,
 ) -> tuple[Model, Observed]:
     """The prior as a model, and the rows, in JAX's current float type."""
     has_gaps = False
@@ -95,25 +113,31 @@ def inputs(
         has_gaps = prior.missing if _traced(x) else as_table(x).has_gaps
         x = floats(x if isinstance(x, jax.Array) else as_table(x).values)
         x = x[:, None] if x.ndim == 1 else x
-        if groups is not None and len(groups) != len(x):
-            raise InputError(
-                f"groups needs one name for each of {len(x)} rows, but has {len(groups)}"
-            )
+        if n_rows not in (None, len(x)):
+            raise InputError(f"rows={n_rows}, but x has {len(x)}; pass x=None to simulate")
+        n_rows = len(x)
+    if groups is not None and n_rows not in (None, len(groups)):
+        raise InputError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
     prior = _complete(prior, None if x is None else x.shape[1])
-    if weight is not None and not isinstance(weight, jax.Array):
-        weight = checked_weights(weight, len(x))
-    if x is not None and prior.design_effect not in (None, 1):
-        weight = (jnp.ones(len(x)) if weight is None else weight) / prior.design_effect
     return compose(prior), Observed(
         len(prior.concentration),
         len(prior.groups),
         rounding_noise(prior.resolution),
         x,
+        n_rows or 0,
         has_gaps,
-        weight,
+        None if x is None else _discounted(weight, prior, len(x)),
         None if groups is None or not prior.groups else _group_numbers(groups, prior),
-        None if labels is None or not prior.classes else _label_terms(labels, prior, len(x)),
+        None if labels is None or not prior.classes else _label_terms(labels, prior, n_rows or 0),
     )
+
+
+def _discounted(weight: Any, prior: Prior, n_rows: int) -> Array:
+    if weight is not None and not isinstance(weight, jax.Array):
+        weight = checked_weights(weight, n_rows)
+    if prior.design_effect in (None, 1):
+        return weight
+    return (jnp.ones(n_rows) if weight is None else weight) / prior.design_effect
 
 
 def _complete(prior: Prior, columns: int | None) -> Prior:

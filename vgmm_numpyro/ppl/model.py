@@ -8,6 +8,7 @@ NumPyro's validation, and `guided` says that a guide gives the distribution of a
 from functools import singledispatch
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
@@ -15,18 +16,23 @@ import numpyro.distributions as dist
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed, checked_inputs
 from vgmm_numpyro.ppl.normals import chosen, is_exact, row_normal
-from vgmm_numpyro.ppl.row_weights import repeated
+from vgmm_numpyro.ppl.rows import each_row, is_summing_out
 from vgmm_numpyro.support.arrays import Array
 
 
 def model(
-    x: Any, prior: Prior, sample_weight: Any = None, groups: Any = None, labels: Any = None
+    x: Any,
+    prior: Prior,
+    sample_weight: Any = None,
+    groups: Any = None,
+    labels: Any = None,
+    rows: int | None = None,
 ) -> None:
-    """Each row picks a component, and is drawn from that component."""
-    p, rows = checked_inputs(x, prior, sample_weight, groups, labels)
-    log_weights = sample_weights(p.weights, rows)
-    components = sample_components(p.components, rows)
-    observe(p.components, log_weights, components, rows)
+    """Each row picks a component, and is drawn from it. If x is None, so many `rows` are made."""
+    p, observed = checked_inputs(x, prior, sample_weight, groups, labels, rows)
+    log_weights = sample_weights(p.weights, observed)
+    components = sample_components(p.components, observed)
+    observe(p.components, log_weights, components, observed)
 
 
 @singledispatch
@@ -39,7 +45,7 @@ def sample_weights(prior: Any, rows: Observed) -> Array:
 def sample_precision(form: Any, prior: Any, size: int) -> Array:
     """Lambda_k ~ Wishart(W_0, nu_0), 10.40."""
     wishart = dist.Wishart(prior.dof, prior.scale, **UNCHECKED)
-    return numpyro.sample("precision", wishart.expand([size]).to_event())
+    return numpyro.sample("precision", wishart.expand([size]).to_event(1))
 
 
 @singledispatch
@@ -48,7 +54,7 @@ def sample_components(prior: Any, rows: Observed) -> Any:
     precision = sample_precision(prior.form, prior, rows.size)
     beta = prior.mean_precision
     normal = dist.MultivariateNormal(prior.mean, precision_matrix=beta * precision, **UNCHECKED)
-    mean = numpyro.sample("mean", normal.to_event())
+    mean = numpyro.sample("mean", normal.to_event(1))
     return Components(sample_group_means(prior.group_means, mean, precision, rows), precision)
 
 
@@ -60,19 +66,35 @@ def sample_group_means(prior: Any, mean: Array, precision: Array, rows: Observed
 
 def observe(prior: Any, log_weights: Array, components: Any, rows: Observed) -> None:
     """z_n ~ Categorical(pi), 10.37, and x_n from component z_n."""
+    if is_summing_out():
+        return observe_mixture(prior, log_weights, components, rows)
     likelihood = row_distribution(prior, components, rows, guided=True)
-    with numpyro.plate("rows", len(rows.x)), repeated(rows.weight):
+    if rows.x is None and rows.label_terms is not None:
+        log_weights += rows.label_terms  # A factor would not steer a simulation.
+    with each_row(rows):
         z = numpyro.sample("assignment", dist.Categorical(logits=log_weights, **UNCHECKED))
         if rows.label_terms is not None:
-            numpyro.factor("label", rows.label_terms[jnp.arange(len(rows.x)), z])
+            numpyro.factor("label", rows.label_terms[jnp.arange(rows.n_rows), z])
         numpyro.sample("x", likelihood(z), obs=rows.x)
+
+
+def observe_mixture(prior: Any, log_weights: Array, components: Any, rows: Observed) -> None:
+    """The same with z_n summed out, 9.7."""
+    log_weights = jax.nn.log_softmax(log_weights)
+    each = row_distribution(prior, components, rows, guided=False)(None)
+    with each_row(rows):
+        if rows.label_terms is not None:
+            log_weights += rows.label_terms
+            numpyro.factor("label", jax.nn.logsumexp(log_weights, axis=-1))
+        choice = dist.Categorical(logits=log_weights, **UNCHECKED)
+        numpyro.sample("x", dist.MixtureSameFamily(choice, each, **UNCHECKED), obs=rows.x)
 
 
 @singledispatch
 def row_distribution(prior: Any, components: Any, rows: Observed, guided: bool) -> Any:
     """x_n ~ Normal(mu_z, Lambda_z^-1), 10.38, as a function of z. None stands for every z."""
-    if not is_exact(rows):
-        return row_normal(components, rows, guided)  # The same, over each row's rounding and gaps.
+    if not is_exact(rows) or components[1].ndim > 3:
+        return row_normal(components, rows, guided)  # The same, with rounding, gaps and more.
 
     def normal(z: Array) -> dist.Distribution:
         mean, precision = chosen(components, z)

@@ -16,6 +16,8 @@ import numpyro.distributions as dist
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.support.arrays import Array
 
+_FEW_COLUMNS = 4
+
 
 def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
     """As a function of z. If the model is `guided`, the guide says how to fill the gaps."""
@@ -43,7 +45,11 @@ def chosen(components: Components, z: Array) -> Components:
     mean, precision = components
     if z is None:
         return components
-    return Components(mean[z] if mean.ndim == 2 else mean[jnp.arange(len(mean)), z], precision[z])
+    n = jnp.arange(len(mean if mean.ndim > 2 else precision))
+    return Components(
+        mean[z] if mean.ndim == 2 else mean[n, z],
+        precision[z] if precision.ndim == 3 else precision[n, z],
+    )
 
 
 class RowNormal(dist.MultivariateNormal):
@@ -62,10 +68,21 @@ class RowNormal(dist.MultivariateNormal):
         super().__init__(mean, precision_matrix=precision, **UNCHECKED)
 
     def log_prob(self, value: Array) -> Array:
-        filled, rounding, of_gaps = self.terms(value)
-        return super().log_prob(filled) - rounding / 2 + of_gaps
+        squares, peak = self.squares_and_peak(value)
+        return peak - squares / 2
 
-    def terms(self, value: Array) -> tuple[Array, Array, Array]:
+    def squares_and_peak(self, value: Array) -> tuple[Array, Array]:
+        """The row's mean squared distance, and what its score would be at a distance of 0."""
+        filled, rounding, of_gaps = self._terms(value)
+        offset, columns = filled - self.loc, range(value.shape[-1])
+        peak = (_log_det(self.precision) - len(columns) * math.log(2 * math.pi)) / 2
+        if len(columns) > _FEW_COLUMNS:
+            pull = jnp.einsum("...ab,...b->...a", self.precision, offset)
+        else:
+            pull = sum(self.precision[..., j] * offset[..., j, None] for j in columns)
+        return (pull * offset).sum(-1) + rounding, peak + of_gaps
+
+    def _terms(self, value: Array) -> tuple[Array, Array, Array]:
         """The filled row, what rounding adds to its squared distance, and the gaps' own term."""
         variances = jnp.diagonal(self.precision, 0, -2, -1) * self.noise
         if self.fill is None:
@@ -77,6 +94,18 @@ class RowNormal(dist.MultivariateNormal):
         entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - log_det
         of_gaps = (entropy - (self.precision * inverse * both).sum((-2, -1))) / 2
         return jnp.where(gap, mean - pull[..., 0], known), (variances * ~gap).sum(-1), of_gaps
+
+
+def _log_det(matrix: Array) -> Array:
+    """LAPACK is slow to start on each of many small matrices, so those go pivot by pivot."""
+    if matrix.shape[-1] > _FEW_COLUMNS:
+        return 2 * jnp.log(jnp.linalg.cholesky(matrix).diagonal(0, -2, -1)).sum(-1)
+    total: Array = 0.0
+    while matrix.size:
+        pivot, rest = matrix[..., :1, :1], matrix[..., 1:, 1:]
+        total += jnp.log(pivot[..., 0, 0])
+        matrix = rest - matrix[..., 1:, :1] * matrix[..., :1, 1:] / pivot
+    return total
 
 
 def _eliminated(matrix: Array) -> tuple[Array, Array]:

@@ -25,19 +25,26 @@ from vgmm_numpyro.support.values import map_arrays
 
 @runtime_checkable
 class Fitted(Protocol):
-    """A `Fit`, as far as the guide needs one."""
+    """A `Fit`, as far as the blocks need one."""
 
     @property
     def prior(self) -> Prior: ...
 
     @property
+    def learned(self) -> frozenset[str]: ...
+
+    @property
     def posterior(self) -> Model: ...
+
+
+def require_fit(function: str, fit: Any) -> None:
+    if not isinstance(fit, Fitted):
+        raise InputTypeError(f"{function} takes a Fit, not {type(fit).__name__}")
 
 
 def guide_params(fit: Fitted) -> dict[str, Array]:
     """The parameters under which `guide(x, fit.prior)` is the fit's posterior."""
-    if not isinstance(fit, Fitted):
-        raise InputTypeError(f"guide_params takes a Fit, not {type(fit).__name__}")
+    require_fit("guide_params", fit)
     return to_params(fit.posterior, compose(fit.prior))
 
 

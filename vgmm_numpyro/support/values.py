@@ -1,7 +1,7 @@
 """Immutable records of arrays, which become pytrees once JAX is in use."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -58,6 +58,19 @@ def stack(values: Sequence[T]) -> T:
 
 def concatenate(values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.concatenate(arrays), *values)
+
+
+def joined(batches: Iterable[T], count: int) -> T:
+    """`concatenate` for batches that hold `count` members in all, with no second copy of them."""
+    whole, start = None, 0
+    for batch in batches:
+        if whole is None:
+            whole = map_arrays(lambda a: np.empty((count, *a.shape[1:]), a.dtype), batch)
+        parts = zip(flattened(whole, "").values(), flattened(batch, "").values(), strict=True)
+        for target, source in parts:
+            target[start : start + len(source)] = source
+        start += len(source)
+    return whole  # type: ignore[return-value]
 
 
 def copies(single: T, count: int) -> T:

@@ -59,7 +59,6 @@ def write_report(
         overview=_embedded(plots.overview(fit, x, groups=groups, sample_weight=sample_weight)),
         summaries=_embedded(small),
         intervals=_interval_columns(fit, ranges, shown),
-        corrected=ranges.corrected,
         level=f"{LEVEL:.0%}",
         check=check,
     )

@@ -163,6 +163,11 @@ class FamilyComponents(Components):
         family_checks.require_likelihood(family, theta[0], _drawn(family.likelihood, theta[0], rng))
         return FamilyDraws(theta, family)
 
+    def log_densities(self, draws: FamilyDraws) -> dict[str, Array]:
+        with float64():
+            each = np.asarray(self.family.prior(self.hyperparameters).log_prob(draws.theta))
+        return {self.family.site: each.sum((1, 2))}
+
     def coordinates(self, table: Table) -> FamilyCoordinates:
         return FamilyCoordinates(self, len(table.groups))
 
@@ -281,11 +286,11 @@ class FamilyDraws:
         theta = self.theta[np.arange(len(labels))[:, None], labels]
         return _drawn(self.family.likelihood, theta, rng).reshape(*labels.shape, -1)
 
-    def variables(self, units: Units) -> dict[str, tuple[list[str], Array]]:
-        site, by_column = self.family.site, self.family.by_column
-        own = [f"{site}_dim_{axis}" for axis in range(self.theta.ndim - 3)]
-        theta = self.theta if by_column else self.theta[:, :, 0]
-        return {site: (["component", *["feature"] * by_column, *own], theta)}
+    def rescaled(self, change: Rescaling) -> FamilyDraws:
+        return self
+
+    def variables(self) -> dict[str, Array]:
+        return {self.family.site: self.theta if self.family.by_column else self.theta[:, :, 0]}
 
 
 @value

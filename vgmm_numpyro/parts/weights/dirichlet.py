@@ -14,6 +14,7 @@ from vgmm_numpyro.parts.interfaces import Learning, Origin, Weights
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float, namespace, special
+from vgmm_numpyro.support.linalg import TINY
 from vgmm_numpyro.support.values import value
 
 # Under SVI the weights move slowly. Otherwise, of two components that start alike, one can take all
@@ -69,6 +70,11 @@ class Dirichlet(Weights):
         alpha = self.concentration
         logs = np.log(rng.gamma(alpha + 1)) - rng.exponential(size=alpha.shape) / alpha
         return special(alpha).softmax(logs, axis=-1)
+
+    def log_densities(self, draws: Float[Array, "S *G K"]) -> dict[str, Array]:
+        each = ((self.concentration - 1) * np.log(draws + TINY)).sum(-1)
+        each -= Dirichlet(self.concentration).log_normaliser
+        return {"weights": each.reshape(len(draws), -1).sum(-1)}
 
     def resized(self, initial: Self, summary: Summary, learning: Learning) -> Self:
         return initial

@@ -12,6 +12,7 @@ from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.parts.weights.dirichlet import Dirichlet
 from vgmm_numpyro.support.arrays import Array, Float, namespace
+from vgmm_numpyro.support.linalg import TINY
 from vgmm_numpyro.support.values import value
 
 
@@ -65,6 +66,11 @@ class StickBreaking(Dirichlet):
 
     def sample(self, rng: np.random.Generator) -> Float[Array, "*batch K"]:
         return np.exp(_log_weights(np.log(np.maximum(self.sticks.sample(rng), 1e-300))))
+
+    def log_densities(self, draws: Float[Array, "S K"]) -> dict[str, Array]:
+        left = draws[:, ::-1].cumsum(1)[:, ::-1] + TINY
+        shares = np.stack([draws[:, :-1], left[:, 1:]], axis=-1) / left[:, :-1, None]
+        return {"sticks": self.sticks.log_densities(shares)["weights"]}
 
     def kl(self, other: Self) -> Float[Array, "*batch"]:
         return self.sticks.kl(other.sticks).sum(-1)

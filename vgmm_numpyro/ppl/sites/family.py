@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpyro
 
 from vgmm_numpyro.parts.components.family import FamilyComponents, FamilyDraws, FamilySums, features
-from vgmm_numpyro.ppl import guide, model, params, samplers
+from vgmm_numpyro.ppl import guide, model, params, values
 from vgmm_numpyro.ppl.inputs import Observed
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.support.arrays import Array
@@ -40,14 +40,9 @@ def sums_around(prior: FamilyComponents, rows: Array, count: Array, by_group: Ar
     return FamilySums(count, features(prior.family, rows.T, ~jnp.isnan(rows.T))[0], 0 * count)
 
 
-@samplers.sites_of_components.register
+@values.sites_of_components.register
 def sites_of(prior: FamilyComponents, draw: FamilyDraws) -> dict[str, Array]:
     return {prior.family.site: _of_cells(prior, draw.theta)}
-
-
-@samplers.draw_of_components.register
-def draw_of(prior: FamilyComponents, sites: dict[str, Array], theta: Array) -> FamilyDraws:
-    return FamilyDraws(theta if prior.family.by_column else theta[:, None], prior.family)
 
 
 def _of_cells(part: FamilyComponents, array: Array) -> Array:

@@ -12,8 +12,8 @@ from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans
-from vgmm_numpyro.ppl import guide, model, params, samplers
-from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
+from vgmm_numpyro.ppl import guide, model, params, values
+from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed
 from vgmm_numpyro.ppl.normals import to_model
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.support.arrays import Array
@@ -24,10 +24,10 @@ from vgmm_numpyro.support.diagonal import dense
 def free_precisions(form: Form, prior: GaussianComponents, size: int) -> Array:
     """The site holds only the free entries. This returns the (K, D, D) matrices."""
     each = _wisharts(prior)
-    free = numpyro.sample(
-        "precision", each.expand([1 if form.tied else size, *each.batch_shape[1:]]).to_event()
-    )
-    return dense(form.matrices(free, (size, prior.columns)))
+    each = each.expand([1 if form.tied else size, *each.batch_shape[1:]])
+    free = numpyro.sample("precision", each.to_event())
+    in_plates = free.shape[: free.ndim - len(each.shape())]
+    return dense(form.matrices(free, (*in_plates, size, prior.columns)))
 
 
 @guide.sample_precision.register(Tied | Uncorrelated)
@@ -86,17 +86,9 @@ def moments_around(
     return Moments(count, mean, scatter, by_group, mean[:, None].repeat(by_group.shape[1], 1))
 
 
-@samplers.sites_of_components.register
+@values.sites_of_components.register
 def sites_of(prior: GaussianComponents, draw: GaussianDraws) -> dict[str, Array]:
     sites = {"precision": prior.form.free_entries(draw.root @ draw.root.mT), "mean": draw.mean}
     if draw.group_offset is not None:
         sites["group_mean"] = draw.mean + draw.group_offset.swapaxes(0, 1)
     return sites
-
-
-@samplers.draw_of_components.register
-def draw_of(prior: GaussianComponents, sites: dict[str, Array], drawn: Components) -> GaussianDraws:
-    offset = (drawn.mean - sites["mean"]).swapaxes(0, 1) if prior.group_means else None
-    return GaussianDraws(
-        sites["mean"], prior.form.stored(jnp.linalg.cholesky(drawn.precision)), offset
-    )

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from vgmm_numpyro.parts.components.student import StudentComponents, StudentDensity, StudentDraws
-from vgmm_numpyro.ppl import guide, model, samplers
+from vgmm_numpyro.parts.components.student import StudentComponents, StudentDensity
+from vgmm_numpyro.ppl import guide, model
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.ppl.normals import RowNormal, from_guide, row_normal, to_model
 from vgmm_numpyro.ppl.sites import gaussian
@@ -22,7 +22,7 @@ def student_rows(
     prior: StudentComponents, components: Components, rows: Observed, guided: bool
 ) -> Any:
     """u_n ~ Gamma(nu_z / 2, nu_z / 2) and x_n ~ Normal(mu_z, (u_n Lambda_z)^-1)."""
-    normal, dof, n = row_normal(components, rows, guided), prior.tail_dof, jnp.arange(len(rows.x))
+    normal, dof, n = row_normal(components, rows, guided), prior.tail_dof, jnp.arange(rows.n_rows)
     if not guided:
         return lambda z: RowStudentT(normal(z), dof, 0.0)
     rate = from_guide("scale_rate", jnp.zeros((len(n), rows.size)))
@@ -33,12 +33,6 @@ def student_rows(
 def scales(density: StudentDensity, rows: Observed) -> None:
     gaussian.gaps(density.squares, rows)
     to_model("scale_rate", density.scales(rows.for_densities)[1].T)
-
-
-@samplers.draw_of_components.register
-def draw_of(prior: StudentComponents, sites: dict[str, Array], drawn: Components) -> StudentDraws:
-    draw = gaussian.draw_of(prior, sites, drawn)
-    return StudentDraws(draw.mean, draw.root, draw.group_offset, prior.tail_dof)
 
 
 class RowStudentT(dist.Distribution):
@@ -57,16 +51,13 @@ class RowStudentT(dist.Distribution):
         super().__init__(batch, normal.event_shape, **UNCHECKED)
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        filled, rounding, of_gaps = self.normal.terms(value)
-        offset = filled - self.normal.loc
-        squares = jnp.vecdot(offset, (self.normal.precision @ offset[..., None])[..., 0]) + rounding
+        squares, peak = self.normal.squares_and_peak(value)
         seen = (~jnp.isnan(value)).sum(-1)
         shape = (self.dof + seen) / 2
         rate = jnp.where(self.rate > 0, self.rate, (self.dof + squares) / 2)
         scale = dist.Gamma(shape, rate, **UNCHECKED)
         prior = dist.Gamma(self.dof / 2, self.dof / 2, **UNCHECKED)
         log_scale = jax.scipy.special.digamma(shape) - jnp.log(rate)
-        peak = dist.MultivariateNormal.log_prob(self.normal, self.normal.loc) + of_gaps
         return (
             peak + (seen * log_scale - scale.mean * squares) / 2 - dist.kl_divergence(scale, prior)
         )

@@ -7,7 +7,7 @@ import numpyro.distributions as dist
 from vgmm_numpyro.parts.weights.by_group import GroupWeights
 from vgmm_numpyro.parts.weights.dirichlet import Dirichlet
 from vgmm_numpyro.parts.weights.stick_breaking import StickBreaking
-from vgmm_numpyro.ppl import guide, model, samplers
+from vgmm_numpyro.ppl import guide, model, values
 from vgmm_numpyro.ppl.inputs import Observed
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.support.arrays import Array
@@ -38,7 +38,7 @@ def guide_sticks(q: StickBreaking) -> None:
     numpyro.sample("sticks", pathwise(_betas, q))
 
 
-@samplers.sites_of_weights.register
+@values.sites_of_weights.register
 def sticks_of(prior: StickBreaking, weights: Array) -> dict[str, Array]:
     left = weights[::-1].cumsum()[::-1]
     return {"sticks": (weights / left)[:-1]} if len(weights) > 1 else {"weights": weights}

@@ -12,7 +12,7 @@ from vgmm_numpyro.data.scaling import gather_units
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Rescaling, Units
 from vgmm_numpyro.distributions.covariance import FORMS
-from vgmm_numpyro.distributions.gauss_wishart import GaussWishart
+from vgmm_numpyro.distributions.gauss_wishart import GaussWishart, log_density_of_offsets
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.errors import InputError
@@ -216,6 +216,25 @@ class GaussianComponents(GaussWishart, Components):
     def sample(self, rng: np.random.Generator) -> GaussianDraws:  # type: ignore[override]
         mean, root = super().sample(rng)
         return GaussianDraws(mean, root, self.group_means.sample(rng, mean - self.mean, root))
+
+    def with_doubt_of_prior(
+        self,
+        draws: GaussianDraws,
+        posterior: Self,
+        summary: Summary,
+        learned: frozenset[str],
+        rng: np.random.Generator,
+    ) -> GaussianDraws:
+        if "scale" not in learned:
+            return draws
+        return empirical_bayes.with_doubt_of_scale(draws, self, posterior, summary, rng)
+
+    def log_densities(self, draws: GaussianDraws) -> dict[str, Array]:
+        offsets = (draws.mean - self.mean)[:, :, None]
+        return {
+            "mean": log_density_of_offsets(offsets, draws.root, self.mean_precision[0]),
+            "precision": self.log_density_of_precisions(draws.root),
+        } | self.group_means.log_densities(draws)
 
     def coordinates(self, table: Table) -> GaussianCoordinates:
         return GaussianCoordinates(self.gaussian_density(), len(table.groups))

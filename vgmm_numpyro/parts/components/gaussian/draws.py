@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.data.units import Rescaling
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.interfaces import Density
 from vgmm_numpyro.support.arrays import Array, Float, Int
 from vgmm_numpyro.support.diagonal import dense
-from vgmm_numpyro.support.linalg import log_det, lower_inverse, stretched
+from vgmm_numpyro.support.linalg import log_det, lower_inverse
 from vgmm_numpyro.support.values import value
-
-MATRIX = ["component", "feature", "other_feature"]
 
 
 @value
@@ -40,14 +40,18 @@ class GaussianDraws:
     def white_rows(self, labels: Int[Array, "S N"], rng: np.random.Generator) -> Array:
         return rng.standard_normal((*labels.shape, self.mean.shape[-1]))
 
-    def variables(self, units: Units) -> dict[str, tuple[list[str], Array]]:
-        mean, colouring = units.outward(self.mean), lower_inverse(self.root)
+    def rescaled(self, change: Rescaling) -> Self:
+        offset = None if self.group_offset is None else self.group_offset * change.factor
+        root = self.root / change.factor[:, None]
+        return replace(self, mean=change(self.mean), root=root, group_offset=offset)
+
+    def variables(self) -> dict[str, Array]:
+        colouring = lower_inverse(self.root)
         found = {
-            "mean": (MATRIX[:2], mean),
-            "covariance": (MATRIX, dense(stretched(colouring.mT @ colouring, units.spread))),
-            "precision": (MATRIX, dense(stretched(self.root @ self.root.mT, 1 / units.spread))),
+            "mean": self.mean,
+            "covariance": dense(colouring.mT @ colouring),
+            "precision": dense(self.root @ self.root.mT),
         }
         if self.group_offset is not None:
-            offsets = units.spread * self.group_offset.swapaxes(1, 2)
-            found["group_mean"] = (["group", *MATRIX[:2]], mean[:, None] + offsets)
+            found["group_mean"] = self.mean[:, None] + self.group_offset.swapaxes(1, 2)
         return found

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from vgmm_numpyro.data.units import Rescaling
+from vgmm_numpyro.distributions.gauss_wishart import log_density_of_offsets
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.parts import pooling
@@ -61,6 +62,9 @@ class SharedMeans:
 
     def sample(self, rng: np.random.Generator, departure: Array, root: Array) -> Array:
         return None
+
+    def log_densities(self, draws: Any) -> dict[str, Array]:
+        return {}
 
     def to_prior(self) -> dict[str, Array]:
         return {}
@@ -185,6 +189,10 @@ class GroupMeans(SharedMeans):
         """mu_gk - mu_k, given mu_k - m_k and the Cholesky factor of Lambda_k."""
         white = rng.standard_normal(self.offset.shape) / np.sqrt(self.precision)[..., None]
         return self.offset_given(departure) + white @ lower_inverse(root)
+
+    def log_densities(self, draws: Any) -> dict[str, Array]:
+        kappa = self.precision[0, 0]
+        return {"group_mean": log_density_of_offsets(draws.group_offset, draws.root, kappa)}
 
     def to_prior(self) -> dict[str, Array]:
         return {"group_precision": self.precision[0, 0]}

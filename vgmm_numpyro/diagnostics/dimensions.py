@@ -1,0 +1,94 @@
+"""The names of the axes of each site's draws, and their coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vgmm_numpyro.data.categories import name_array
+from vgmm_numpyro.data.table import Names, column_labels
+from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.parts.prior import Prior
+
+Arrays = dict[str, np.ndarray]
+
+# ArviZ 1 keeps the dimensions "row" and "column" for its grids of plots.
+_MATRIX = ("component", "feature", "other_feature")
+_OF_BLOCKS = {
+    "weights": _MATRIX[:1],
+    "mean": _MATRIX[:2],
+    "group_mean": _MATRIX[:2],
+    "covariance": _MATRIX,
+    "precision": _MATRIX,
+    "prior_log_tail_dof": _MATRIX[:1],
+    "prior_group_base": _MATRIX[:1],
+    "prior_log_width": _MATRIX[1:2],
+    "prior_correlation_root": _MATRIX[1:],
+}
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    prior: Prior
+    columns: Names | None
+    size: int
+    """K."""
+    given: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By the user, for some sites."""
+    plates: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @cached_property
+    def coordinates(self) -> dict[str, list[Any]]:
+        names = column_labels(self.columns, len(self.prior.resolution))
+        groups = name_array(self.prior.groups)
+        groups = np.array(list(map(str, groups))) if groups.dtype == object else groups
+        each = list(range(self.size)), names, names
+        return dict(zip(_MATRIX, each, strict=True)) | {"group": list(groups)}
+
+    def of(self, name: str, shape: tuple[int, ...]) -> list[str]:
+        """For one draw of this shape."""
+        if name in self.given:
+            return self._checked(name, shape)
+        unnamed = [f"{name}_dim_{axis}" for axis in range(len(shape))]
+        if (family := self.prior.family) and name == family.site:
+            known = _MATRIX[: 1 + family.by_column]
+            return [*known, *unnamed[: len(shape) - len(known)]]
+        known = _OF_BLOCKS.get(name, ())
+        if not known or shape[-len(known) :] != tuple(len(self.coordinates[n]) for n in known):
+            return unnamed
+        leading, plates = shape[: -len(known)], self.plates.get(name, ())
+        if len(plates) == len(leading):
+            return [*plates, *known]
+        return [
+            *(["group"] if leading == (len(self.prior.groups),) else unnamed)[: len(leading)],
+            *known,
+        ]
+
+    def in_order(self, draws: Arrays, orders: np.ndarray) -> Arrays:
+        """With each draw's components in its own order, along every axis called "component"."""
+        draws = dict(draws)
+        for name, array in draws.items():
+            dims = self.of(name, array.shape[1:])
+            for axis in (axis for axis, dim in enumerate(dims, 1) if dim == "component"):
+                others = [other for other in range(1, array.ndim) if other != axis]
+                draws[name] = np.take_along_axis(array, np.expand_dims(orders, others), axis)
+        return draws
+
+    def _checked(self, name: str, shape: tuple[int, ...]) -> list[str]:
+        given = self.given[name]
+        dims = [given] if isinstance(given, str) else list(given)
+        if len(dims) != len(shape) or len(set(dims)) < len(dims):
+            raise InputError(
+                f"a draw of {name!r} has the shape {shape}, so dims must give it {len(shape)} "
+                f"different names, not {dims}"
+            )
+        if "component" in dims and (length := shape[dims.index("component")]) != self.size:
+            raise InputError(
+                f'dims calls an axis of {name!r} "component", but its length is {length}, '
+                f"and there are {self.size} components"
+            )
+        return dims

@@ -1,0 +1,1 @@
+"""Inference for any NumPyro model of a mixture. Start at `target.py`."""

@@ -1,0 +1,131 @@
+"""Run a model at given values of its sites, and read what it says of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from numpyro import handlers
+
+from vgmm_numpyro.errors import InputError
+from vgmm_numpyro.ppl.general.charts import unwrapped
+from vgmm_numpyro.ppl.rows import COPIES, summing_out
+from vgmm_numpyro.support.arrays import Array, Float
+
+Sites = dict[str, Array]
+Site = dict[str, Any]
+Trace = dict[str, Site]
+Program = Callable[[], Any]
+"""A model or a guide, with its arguments bound."""
+
+
+def run(model: Program, choose: Callable[[Site], Array]) -> Trace:
+    """With the assignments summed out, and each latent site at the value chosen for it."""
+
+    def value(site: Site) -> Array:
+        if site["type"] == "plate" and site["value"] is None:
+            raise InputError(f"the plate {site['name']!r} takes a subsample; give it all the rows")
+        if not is_latent(site):
+            return None
+        if site["fn"].support.is_discrete:
+            raise InputError(f"the site {site['name']!r} is discrete; sum it out of the model")
+        return choose(site)
+
+    with summing_out(), handlers.block():  # A model that calls this must not see these sites.
+        return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
+
+
+def run_at(model: Program, values: Sites) -> Trace:
+    def known(site: Site) -> Array:
+        name, shape = site["name"], shape_of(site)
+        if name not in values or values[name].shape != shape:
+            found = f"were {values[name].shape}" if name in values else "had none"
+            raise InputError(
+                f"these arguments give the site {name!r} the shape {shape}, but its draws {found}; "
+                "a latent value for each row, or for a new group, has no posterior to go by"
+            )
+        return values[name]
+
+    return run(model, known)
+
+
+def is_latent(site: Site) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def shape_of(site: Site) -> tuple[int, ...]:
+    return tuple(site["fn"].shape(site["kwargs"].get("sample_shape", ())))
+
+
+def log_density(trace: Trace) -> Array:
+    samples = (site for site in trace.values() if site["type"] == "sample")
+    return sum(jnp.sum(_terms(s) * (1 if s["scale"] is None else s["scale"])) for s in samples)
+
+
+def parameters(trace: Trace) -> Sites:
+    """The latent and the deterministic sites."""
+    kept = (site for site in trace.values() if is_latent(site) or site["type"] == "deterministic")
+    return {site["name"]: jnp.asarray(site["value"]) for site in kept}
+
+
+def observed(trace: Trace) -> Trace:
+    """The sites of data. The first is that of the rows: the first mixture, if there is one."""
+    sites = [s for s in trace.values() if s["type"] == "sample" and s["is_observed"]]
+    sites = [site for site in sites if not _is_factor(site)]
+    if not sites:
+        raise InputError("the model observes nothing; pass the rows to blocks.likelihood")
+    return {site["name"]: site for site in sorted(sites, key=lambda site: not _is_mixture(site))}
+
+
+class Reading(NamedTuple):
+    """What a trace says at one draw."""
+
+    parameters: Sites
+    log_prior: Sites
+    log_likelihood: Sites
+    """Of each observed site. That of the rows includes any factor with a term for each row."""
+    log_joint: Float[Array, "N K"]
+    """ln p(row, component)."""
+
+
+def read(trace: Trace) -> Reading:
+    sites = observed(trace)
+    pointwise = {name: _terms(site) for name, site in sites.items()}
+    name, rows = next(iter(sites.items()))
+    log_joint = pointwise[name][..., None]
+    if _is_mixture(rows):
+        log_joint = unwrapped(rows["fn"]).component_log_probs(rows["value"])
+    for site in trace.values():
+        counts = _is_factor(site) and not site["name"].endswith(COPIES)
+        if counts and (terms := _terms(site)).shape == pointwise[name].shape:
+            pointwise[name] += terms
+            log_joint += terms[..., None]
+    log_prior = {name: jnp.sum(_terms(site)) for name, site in trace.items() if is_latent(site)}
+    log_joint = log_joint.reshape(-1, log_joint.shape[-1])
+    return Reading(parameters(trace), log_prior, pointwise, log_joint)
+
+
+def replicated(trace: Trace, key: Array) -> Sites:
+    """A new draw of each observed site."""
+
+    def drawn(site: Site, key: Array) -> Array:
+        distribution, shape = site["fn"], jnp.shape(site["value"])
+        return distribution.expand(shape[: len(shape) - distribution.event_dim]).sample(key)
+
+    sites = observed(trace).items()
+    return {name: drawn(site, jax.random.fold_in(key, n)) for n, (name, site) in enumerate(sites)}
+
+
+def _terms(site: Site) -> Array:
+    return site["fn"].log_prob(site["value"])
+
+
+def _is_factor(site: Site) -> bool:
+    return site["type"] == "sample" and isinstance(unwrapped(site["fn"]), dist.Unit)
+
+
+def _is_mixture(site: Site) -> bool:
+    return isinstance(unwrapped(site["fn"]), dist.MixtureSameFamily | dist.MixtureGeneral)

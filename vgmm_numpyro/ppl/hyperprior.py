@@ -1,0 +1,74 @@
+"""Proper, weak hyperpriors for the fields of a prior that a fit learned.
+
+A positive field's site is its logarithm, which is normal. The normal's thin tails keep samplers out
+of the funnel where the components, or the groups, are pooled completely.
+"""
+
+import math
+from collections.abc import Collection
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.scipy.linalg import cho_solve
+
+from vgmm_numpyro.distributions.covariance import FORMS
+from vgmm_numpyro.parts.compose import compose
+from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.ppl.inputs import UNCHECKED
+from vgmm_numpyro.support import linalg
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import dense
+
+# For each field: the median of its excess over its least value, and the deviation of its logarithm.
+_LOG_NORMALS = {
+    "mean_precision": (0.03, 2.0),
+    "dof": (10.0, 1.5),
+    "tail_dof": (10.0, 1.0),
+    "group_precision": (10.0, 2.0),
+    "group_concentration": (10.0, 2.0),
+}
+_WIDTH_DEVIATION = 1.5
+
+
+def sample_prior(prior: Prior, learned: Collection[str]) -> Prior:
+    """`prior`, with each learned field drawn. The learned values only say where to start."""
+    least = {"dof": FORMS[prior.covariance].block_size(len(prior.resolution)) + 1, "tail_dof": 1}
+    drawn = {
+        name: _log_normal(name, getattr(prior, name), least.get(name, 0))
+        for name in _LOG_NORMALS
+        if name in learned
+    }
+    if "scale" in learned:
+        drawn["scale"] = _typical_precision(prior) / drawn.get("dof", prior.dof)
+    if "group_base" in learned:
+        base = dist.Dirichlet(prior.concentration)
+        drawn["group_base"] = _site("group_base", base, prior.group_base)
+    return prior.changed(drawn)
+
+
+def _log_normal(name: str, learned: Array, least: float) -> Array:
+    median, deviation = _LOG_NORMALS[name]
+    reach = math.exp(2 * deviation)
+    start = np.log(np.clip(learned - least, median / reach, median * reach))
+    normal = dist.Normal(math.log(median), deviation).expand(start.shape).to_event()
+    return least + jnp.exp(_site(f"log_{name}", normal, start))
+
+
+def _typical_precision(prior: Prior) -> Array:
+    """nu_0 W_0, from a typical component's widths and correlations. The learned widths set units."""
+    learned = compose(prior).components.covariance[0]  # type: ignore[attr-defined]
+    widths, identity = np.sqrt(linalg.diagonal(learned)), np.eye(len(prior.resolution))
+    centre = np.log(widths[0] if FORMS[prior.covariance].isotropic else widths)
+    normal = dist.Normal(centre, _WIDTH_DEVIATION).to_event()
+    width = jnp.exp(_site("log_width", normal, centre)) * np.ones(len(widths))
+    if not np.triu(dense(prior.scale), 1).any():
+        return identity / width**2
+    start = linalg.safe_cholesky(linalg.stretched(learned, 1 / widths))
+    root = _site("correlation_root", dist.LKJCholesky(len(widths), **UNCHECKED), start)
+    return cho_solve((root, True), identity) / width[:, None] / width
+
+
+def _site(name: str, distribution: dist.Distribution, start: Array) -> Array:
+    return numpyro.sample(f"prior_{name}", distribution, infer={"start": start})
