@@ -30,6 +30,8 @@ benchmark: $(VENV)/.installed-bench
 inference: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/methods.py
 	$(BENCHMARK) benchmarks/intervals.py
+	$(BENCHMARK) benchmarks/large_intervals.py
+	$(BENCHMARK) benchmarks/own_models.py
 
 quality: $(VENV)/.installed-bench
 	$(BENCHMARK) benchmarks/quality.py $(if $(DATA),--data "$(DATA)")

@@ -87,7 +87,12 @@ def average(x: Any, components: int | Iterable[int] | None = None, **options: An
 
     def at(size: int) -> Fit:
         if size not in fits:
-            fits[size] = fit(x, size, **options)
+            rivals = [fit(x, size, **options)]
+            if fewer := [k for k in fits if k < size]:  # The search leaves more empty than is best.
+                shares = fits[max(fewer)].responsibilities(x, groups=options.get("groups"))
+                padded = np.pad(shares, [(0, 0), (0, size - max(fewer))])
+                rivals.append(fit(x, init=padded, **options))
+            fits[size] = max(rivals, key=log_posterior)
         return fits[size]
 
     def explore(sizes: Iterable[int]) -> None:
@@ -106,7 +111,7 @@ def average(x: Any, components: int | Iterable[int] | None = None, **options: An
 
 
 def log_posterior(fit: Fit) -> float:
-    """Of its K, up to a constant. The score counts K! labellings, but empty components are alike."""
+    """Of K, up to a constant. The score counts K! labellings, but empty components are alike."""
     empty = fit.n_components - fit.n_active
     alike = compose(fit.prior.unsized().sized(fit.n_components)).exchangeable
     return fit.scores[fit.n_components] - math.lgamma(empty + 1) * alike

@@ -27,7 +27,6 @@ _OF_BLOCKS = {
     "prior_log_tail_dof": _MATRIX[:1],
     "prior_group_base": _MATRIX[:1],
     "prior_log_width": _MATRIX[1:2],
-    "prior_correlation_root": _MATRIX[1:],
 }
 
 

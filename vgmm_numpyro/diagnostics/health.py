@@ -48,6 +48,6 @@ def faults(figures: dict[str, float], draws: int, unmarked: list[str]) -> list[s
     if too_few or figures.get("r_hat", 1) > _HIGHEST_R_HAT + 20 / draws:
         found.append(
             f"the chains mixed poorly (R-hat {figures['r_hat']:.2f}, {figures['ess']:.0f} "
-            "effective draws); ask for more draws, or look for sites that the rows cannot tell apart"
+            "effective draws); ask for more draws, or look for sites that trade off"
         )
     return found

@@ -38,8 +38,8 @@ def components(prior: Prior, groups: Any = None) -> Any:
     """Draw each component's `precision` and `mean` (PRML 10.40), and return them as `Components`.
 
     Means that vary by group add `group_mean`, (G, K, D), or given each row's group, (N, K, D).
-    Inside a plate, each of its members gets its own. For your own family, this draws and returns its
-    parameter.
+    Inside a plate, each of its members gets its own. For your own family, this draws and returns
+    its parameter.
     """
     p, rows = inputs(prior, groups=groups)
     return model.sample_components(p.components, rows)

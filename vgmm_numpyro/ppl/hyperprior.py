@@ -16,7 +16,7 @@ from jax.scipy.linalg import cho_solve
 from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.parts.compose import compose
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.ppl.inputs import UNCHECKED
+from vgmm_numpyro.ppl.inputs import floats
 from vgmm_numpyro.support import linalg
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.diagonal import dense
@@ -24,7 +24,7 @@ from vgmm_numpyro.support.diagonal import dense
 # For each field: the median of its excess over its least value, and the deviation of its logarithm.
 _LOG_NORMALS = {
     "mean_precision": (0.03, 2.0),
-    "dof": (10.0, 1.5),
+    "dof": (30.0, 2.0),
     "tail_dof": (10.0, 1.0),
     "group_precision": (10.0, 2.0),
     "group_concentration": (10.0, 2.0),
@@ -57,7 +57,7 @@ def _log_normal(name: str, learned: Array, least: float) -> Array:
 
 
 def _typical_precision(prior: Prior) -> Array:
-    """nu_0 W_0, from a typical component's widths and correlations. The learned widths set units."""
+    """nu_0 W_0, from a typical component's widths and correlations. The learned ones set units."""
     learned = compose(prior).components.covariance[0]  # type: ignore[attr-defined]
     widths, identity = np.sqrt(linalg.diagonal(learned)), np.eye(len(prior.resolution))
     centre = np.log(widths[0] if FORMS[prior.covariance].isotropic else widths)
@@ -65,8 +65,11 @@ def _typical_precision(prior: Prior) -> Array:
     width = jnp.exp(_site("log_width", normal, centre)) * np.ones(len(widths))
     if not np.triu(dense(prior.scale), 1).any():
         return identity / width**2
-    start = linalg.safe_cholesky(linalg.stretched(learned, 1 / widths))
-    root = _site("correlation_root", dist.LKJCholesky(len(widths), **UNCHECKED), start)
+    # Fisher's z of the partial correlations. Logistic ones are about uniform over the matrices.
+    to_root = dist.transforms.CorrCholeskyTransform()
+    start = to_root.inv(floats(linalg.safe_cholesky(linalg.stretched(learned, 1 / widths))))
+    logistic = dist.Logistic(np.zeros(start.shape), (2 * len(widths)) ** -0.5).to_event()
+    root = to_root(_site("correlation_z", logistic, start))
     return cho_solve((root, True), identity) / width[:, None] / width
 
 

@@ -21,7 +21,7 @@ _LEAST_DOUBT = 0.01  # A cell is held as it is, if fewer of its rows than this a
 
 
 class Response:
-    """s holds each active component's statistics, then each cell's: a group's part of a component."""
+    """s has each active component's statistics, then each cell's: a group's part of one."""
 
     def __init__(self, table: Table, prior: Model, posterior: Model, summary: Summary) -> None:
         self.table, self.prior, self.posterior, self.summary = table, prior, posterior, summary

@@ -109,7 +109,8 @@ class _Wishart(_Known):
 
 
 _CHARTS: dict[Any, type[Chart]] = {
-    dist.Normal | dist.StudentT | dist.Cauchy | dist.Laplace | dist.LogNormal: _LocationScale,
+    dist.Normal | dist.StudentT | dist.Cauchy | dist.Laplace | dist.Logistic: _LocationScale,
+    dist.LogNormal: _LocationScale,
     dist.Gamma: _Gamma,
     dist.Dirichlet: _Dirichlet,
     dist.MultivariateNormal: _MultivariateNormal,
