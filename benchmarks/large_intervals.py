@@ -11,8 +11,8 @@ import vgmm_numpyro as vg
 
 
 def many_groups():
-    rng, (x, _) = np.random.default_rng(0), clusters(100_000, 2, 3, apart=4)
-    group = np.arange(len(x)) % 5000
+    rng, group = np.random.default_rng(0), np.arange(100_000) % 5000
+    x = rng.normal(3.5 * np.eye(3, 2)[rng.integers(3, size=len(group))])
     return x + rng.normal(0, 0.3, (5000, 2))[group], 3, {"groups": group}
 
 
@@ -40,6 +40,8 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         measure(sys.argv[1])
     else:
-        heading("Rows", "Seconds", "Peak GiB of the process", "Spread of the means over mean field's")
+        heading(
+            "Rows", "Seconds", "Peak GiB of the process", "Spread of the means over mean field's"
+        )
         for case in CASES:
             print(fresh(__file__, case), end="", flush=True)

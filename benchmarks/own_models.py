@@ -7,11 +7,12 @@ import json
 import sys
 import time
 import warnings
+from importlib import import_module
+from pathlib import Path
 
 import jax
 import numpy as np
 import numpyro
-from extensions import EXTENSIONS
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
 from timing import fresh, heading, row, timed
@@ -19,16 +20,16 @@ from timing import fresh, heading, row, timed
 import vgmm_numpyro as vg
 from vgmm_numpyro.ppl.rows import summing_out
 
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
+judging = import_module("judging")
+
 DATA_SETS, LONG_RUN = 100, 5000
+EXTENSIONS = ["covariate_weights", "known_errors", "hyperprior", "detection_limit"]
 
 
 def problem(name, seed):
-    """The model, its arguments and the truth. The fit's components are in the truth's order."""
-    model, simulate = EXTENSIONS[name]
-    (x, other), truth = simulate(np.random.default_rng(seed))
-    fit = vg.fit(x, 2)
-    fit = vg.fit(x, init=fit.responsibilities(x)[:, fit.means[:, 0].argsort()])
-    return model, (x, other, fit), truth
+    example = import_module(name)
+    return example.model, *judging.problem(example.simulate, seed)
 
 
 def fewest_effective(sites):
@@ -37,16 +38,17 @@ def fewest_effective(sites):
 
 
 def moments(sites):
-    return {name: [a.mean(0).ravel().tolist(), a.std(0).ravel().tolist()] for name, a in sites.items()}
+    return {
+        name: [a.mean(0).ravel().tolist(), a.std(0).ravel().tolist()] for name, a in sites.items()
+    }
 
 
 def ours(name):
     model, args, truth = problem(name, 0)
     seconds, result = timed(vg.infer, model, *args, start=args[-1])
     sites = result.sites
-    errors = [np.abs(sites[n].mean(0) - truth[n]) / sites[n].std(0) for n in truth]
     found = {"seconds": seconds, "effective": fewest_effective(sites), "moments": moments(sites)}
-    return found | {"error": max(each.max() for each in errors)}
+    return found | {"error": judging.worst_error(result, truth)}
 
 
 def stock(name):
@@ -67,7 +69,12 @@ def stock(name):
 
 def speed():
     heading(
-        *("Extension", "Truth, in deviations", "Means, in NUTS's deviations", "Spreads over NUTS's"),
+        *(
+            "Extension",
+            "Truth, in deviations",
+            "Means, in NUTS's deviations",
+            "Spreads over NUTS's",
+        ),
         *("Seconds", "Stock NUTS", "Effective draws", "Stock NUTS", "Ratio of rates"),
     )
     for name in EXTENSIONS:
@@ -84,7 +91,7 @@ def speed():
         )
 
 
-def coverage(name="Weights follow a covariate"):
+def coverage(name=EXTENSIONS[0]):
     hits, faults = {}, 0
     for seed in range(DATA_SETS):
         model, args, truth = problem(name, seed)

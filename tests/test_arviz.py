@@ -9,6 +9,7 @@ import pytest
 from cases import DATA, RAW_FAITHFUL, blobs, random_problem, textbook_prior
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.datasets import load_wine
 
 import vgmm_numpyro as vg
 
@@ -18,6 +19,11 @@ FRAME = pd.read_csv(DATA / "faithful.csv")
 def flat(data, name, group="posterior"):
     values = data[group][name].to_numpy()
     return values.reshape(-1, *values.shape[2:])
+
+
+def elpd(data):
+    loo = az.loo(data)
+    return loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo
 
 
 def test_groups_dimensions_and_names():
@@ -85,7 +91,10 @@ def test_corrected_spreads_match_nuts(settings):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(700, 3)) + (rng.random((700, 1)) < 0.4) * np.array([2.2, 1.7, 1])
     fit, weights = vg.fit(x, 2, **settings), {"sample_weight": settings.get("sample_weight")}
-    exact, ours = vg.nuts(fit, x, chains=2, **weights), vg.to_arviz(fit, x, 4000, **weights)
+    exact, ours = (
+        vg.nuts(fit, x, chains=2, hold_prior=True, **weights),
+        vg.to_arviz(fit, x, 4000, **weights),
+    )
     for name in ("weights", "mean"):
         assert_allclose(flat(ours, name).std(0), flat(exact, name).std(0), rtol=0.15)
         assert_allclose(flat(ours, name).mean(0), flat(exact, name).mean(0), atol=0.03)
@@ -115,17 +124,58 @@ def test_relabelled_chains_mix_and_arviz_reads_them():
     assert max(float(values.max()) for values in az.rhat(data).data_vars.values()) < 1.01
     assert_allclose(flat(data, "mean").mean(0), fit.means, rtol=0.002)
     assert not data.sample_stats["diverging"].any()
+    assert data.posterior["prior_log_dof"].std() > 0.3
     assert len(az.summary(data, var_names=["weights", "mean"])) == 6
     ranking = az.compare({"two": data, "one": vg.to_arviz(vg.fit(FRAME, 1), FRAME)})
     assert list(ranking.index) == ["two", "one"]
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize(
+    "method", ["linear_response", "mean_field", pytest.param("nuts", marks=pytest.mark.slow)]
+)
+def test_loo_is_not_flattered_by_a_learned_prior(method):
+    x = load_wine().data
+    fit, fold = vg.fit(x, 1), np.arange(len(x)) % 30
+    refitted = sum(vg.fit(x[fold != n], 1).log_prob(x[fold == n]).sum() for n in range(30))
+    data = vg.nuts(fit, x, 500, 2) if method == "nuts" else vg.to_arviz(fit, x, uncertainty=method)
+    assert elpd(data) == pytest.approx(refitted, abs=25)
+
+
+def test_mean_field_draws_stay_the_guides_own():
+    x = load_wine().data
+    fit = vg.fit(x, 1)
+    draws = flat(vg.to_arviz(fit, x, 2000, uncertainty="mean_field"), "precision")[:, 0]
+    wishart = stats.wishart(fit.posterior.components.dof[0], fit.posterior.components.scale[0])
+    assert_allclose(draws.var(0), wishart.var(), rtol=0.15)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_loo_pit_is_uniform_and_a_conflicting_prior_shows(columns):
+    x, old = blobs(rows=100)[0][:, :columns], az.__version__.startswith("0.")
+    data = vg.to_arviz(vg.fit(x), x)
+    data = data.sel(feature="x0") if columns > 1 else data
+    chances = az.loo_pit(data, y="x") if old else az.loo_pit(data)["x"]
+    assert stats.kstest(np.ravel(chances), "uniform").pvalue > 0.01
+    fits = (
+        vg.fit(x, 1, prior=textbook_prior(columns, mean_precision=b, mean=-5)) for b in (1e-3, 30)
+    )
+    sensitivity = az.psens if old else az.psense
+    weak, firm = (sensitivity(vg.to_arviz(fit, x), var_names="mean")["mean"].max() for fit in fits)
+    assert weak < 0.05 < firm
+
+
+def test_the_prior_predictive_is_the_textbooks():
+    fit = vg.fit(RAW_FAITHFUL[:9], prior=textbook_prior(2, [1, 3], dof=6, mean=[5, 0]))
+    x = flat(vg.to_arviz(fit, RAW_FAITHFUL[:9], 2000), "x", "prior_predictive")
+    assert stats.kstest(x[:, 0, 0], stats.t(5, 5, (2 / 5) ** 0.5).cdf).pvalue > 1e-3
 
 
 def test_a_row_with_no_values_leaves_the_loo_of_the_others():
     holed = np.insert(RAW_FAITHFUL, 5, np.nan, axis=0)
     data = [vg.to_arviz(vg.fit(x, 2), x) for x in (RAW_FAITHFUL, holed)]
     assert 5 not in data[1].log_likelihood["observation"]
-    loos = [az.loo(each) for each in data]
-    whole, gappy = (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo for loo in loos)
+    whole, gappy = map(elpd, data)
     assert gappy == pytest.approx(whole, abs=1)
 
 
@@ -140,10 +190,8 @@ def test_many_rows_are_thinned_unless_asked_for(monkeypatch):
 
 
 def test_refusals(monkeypatch):
-    x = blobs(columns=45)[0]
+    x = blobs()[0]
     fit = vg.fit(x, 3)
-    with pytest.raises(ValueError, match='uncertainty="mean_field"'):
-        vg.to_arviz(fit, x, 5)
     with pytest.raises(ValueError, match="uncertainty must be one of"):
         vg.to_arviz(fit, x, uncertainty="exact")
     with pytest.raises(ValueError, match="count 300 rows, but the fit saw 600"):

@@ -21,8 +21,10 @@ CONCLUSIONS = {
     "prml_10_6": "mixture of 2 components",
     "vb_svi_nuts": "auto_normal sums the assignments out",
     "arviz_tour": "LOO ranks K = 1 last",
-    "hyperprior": "within 0.5 of the truth: True",
-    "covariate_weights": "within 3 deviations of the truth: True",
+    **dict.fromkeys(
+        ["covariate_weights", "known_errors", "hyperprior", "detection_limit"],
+        "LOO prefers the extension. Within 3 deviations of the truth: True",
+    ),
     "penguin_gaps": "344 penguins",
     "whitening_boundaries": "nearest_mean",
     "two_processes": "Fitted to 40,000 rows",
@@ -58,7 +60,11 @@ def test_snippets(page, tmp_path):
 
 
 def test_every_example_is_run():
-    assert {path.stem for path in ROOT.glob("examples/*.py")} == {*CONCLUSIONS, "faithful"}
+    assert {path.stem for path in ROOT.glob("examples/*.py")} == {
+        *CONCLUSIONS,
+        "faithful",
+        "judging",
+    }
 
 
 def test_the_reference_names_everything_public():

@@ -88,7 +88,7 @@ def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
     x, group = Sites(1, groups=3, apart=4, shift=0.3, alpha=30).rows(150)
     x, names = with_gaps(x, 0.25), np.array(["u", "v", "w"])[group]
     fit = vg.fit(x, 3, prior=vg.Prior(dof=12, scale=1 / 12), groups=names)
-    exact = vg.nuts(fit, x, draws=1000, chains=1, groups=names).posterior
+    exact = vg.nuts(fit, x, draws=1000, chains=1, hold_prior=True, groups=names).posterior
     data = vg.to_arviz(fit, x, draws=2000, groups=names)
     narrow = vg.to_arviz(fit, x, uncertainty="mean_field", groups=names).posterior
     assert data.posterior["group_mean"].dims[2:] == ("group", "component", "feature")

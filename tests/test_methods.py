@@ -6,6 +6,7 @@ import pytest
 from cases import FAITHFUL, RAW_FAITHFUL, blobs, penguins, random_problem, textbook_prior
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from numpyro.infer.autoguide import AutoMultivariateNormal
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.diagnostics.scaled import scaled_fit
@@ -114,9 +115,10 @@ def test_bad_arguments(arguments, cause):
 
 def test_compare_shows_what_mean_field_gets_wrong():
     x = np.random.default_rng(0).normal(size=600) + np.arange(600) % 2 * 3
-    result = vg.compare(x, 2, init=np.eye(2)[(x > 3).astype(int)])
+    guides = {"full": AutoMultivariateNormal, "ours": vg.guide}
+    result = vg.compare(x, 2, init=np.eye(2)[(x > 3).astype(int)], guides=guides)
     table = result.table
-    assert list(table.index) == ["cavi", "svi", "natural", "auto_normal", "nuts"]
+    assert list(table.index) == ["cavi", "svi", "natural", "auto_normal", "nuts", "full", "ours"]
     assert result.traces["svi"][0, 1] < table.elbo["cavi"] - 5
     assert table.elbo["svi"] == result.fits["svi"].elbo
     assert abs(table.gap["svi"]) < 0.1 > table.kl["svi"] > 0
@@ -125,7 +127,19 @@ def test_compare_shows_what_mean_field_gets_wrong():
     assert table.width_ratio["cavi"] < 0.8
     assert table.corrected_width_ratio["cavi"] == pytest.approx(1, abs=0.15)
     assert "different bound" in str(result)
-    assert len(result.plot(Figure().subplots()).lines) == 4
+    assert len(result.plot(Figure().subplots()).lines) == 6
+    assert table.width_ratio["full"] == pytest.approx(1, abs=0.15)
+    assert table.gap["ours"] == pytest.approx(0, abs=0.05)
+    assert table.width_ratio["ours"] == pytest.approx(table.width_ratio["cavi"], rel=0.1)
+    for method, data in result.draws.items():
+        own = data.posterior["mean"].sel(component=1, feature="x0")
+        expected = [float(own.mean()), float(own.std())]
+        assert list(result.parameters.loc["mean[1, x0]", method]) == pytest.approx(expected)
+        assert "prior_log_dof" not in data.posterior
+    axes = result.plot_posteriors(["mean", "weights[0]"])
+    assert [(ax.get_title(), len(ax.lines)) for ax in axes] == [
+        (name, 7) for name in ("mean[0, x0]", "mean[1, x0]", "weights[0]")
+    ]
 
 
 def test_compare_runs_only_what_is_asked():
@@ -133,6 +147,10 @@ def test_compare_runs_only_what_is_asked():
     assert list(result.table.index) == list(result.fits) == ["natural"]
     with pytest.raises(ValueError, match="'hmc'"):
         vg.compare(RAW_FAITHFUL, methods=["hmc"])
+    with pytest.raises(ValueError, match="'nuts' is the name of a method"):
+        vg.compare(RAW_FAITHFUL, guides={"nuts": vg.guide})
+    with pytest.raises(ValueError, match="no parameter 'means'"):
+        result.plot_posteriors("means")
 
 
 def test_compare_matches_columns_to_its_start():

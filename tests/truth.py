@@ -30,3 +30,18 @@ def log_evidence(x, prior):
     """ln p(x), summed over every assignment."""
     everyone = itertools.product(range(len(prior.concentration)), repeat=len(x))
     return special.logsumexp([log_joint_of_labels(x, np.array(z), prior) for z in everyone])
+
+
+def log_evidence_by_size(x, prior, most):
+    """ln p(x) for K = 1 to `most`, summed over every assignment, a component at a time."""
+    n, alpha = len(x), prior.concentration
+    members = (np.arange(2**n)[:, None] >> np.arange(n)) % 2 == 1
+    alone = np.array([log_evidence_of_one(x[rows], prior) for rows in members])
+    alone += special.gammaln(alpha + members.sum(1)) - special.gammaln(alpha)
+    whole, part = np.indices((2**n, 2**n))
+    found, so_far = [], alone
+    for k in range(1, most + 1):
+        found.append(so_far[-1] + special.gammaln(k * alpha) - special.gammaln(k * alpha + n))
+        terms = np.where(whole & part == part, alone[part] + so_far[whole ^ part], -np.inf)
+        so_far = special.logsumexp(terms, axis=1)
+    return np.array(found)

@@ -14,14 +14,13 @@ from vgmm_numpyro.parts.draws import Draws
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.support.values import copies
 
-_CELLS_IN_A_BATCH, _MOST_IN_A_BATCH = 2**21, 500
-
 
 def draws_from(
     model: Model, scaled: ScaledFit, count: int, rng: np.random.Generator
 ) -> Iterator[Draws]:
     """From a posterior of the fit's size, as it stands."""
-    return (Draws.one_from_each(copies(model, size), rng) for size in _batches(scaled, count))
+    sizes = (batch.stop - batch.start for batch in scaled.summary.batches(count))
+    return (Draws.one_from_each(copies(model, size), rng) for size in sizes)
 
 
 def corrected_draws(
@@ -30,18 +29,9 @@ def corrected_draws(
     """With the doubt about the assignments, and about these learned fields of the prior."""
     prior, posterior, summary = scaled.model, scaled.posterior, scaled.summary
     response = Response(scaled.table, prior, posterior, summary)
-    for each in responding(response, _batches(scaled, count), _batch_size(scaled), rng):
+    for each in responding(response, count, rng):
         draws = Draws.one_from_each(each, rng)
         widened = prior.components.with_doubt_of_prior(
             draws.components, posterior.components, summary, learned, rng
         )
         yield replace(draws, components=widened)
-
-
-def _batch_size(scaled: ScaledFit) -> int:
-    return int(np.clip(_CELLS_IN_A_BATCH // scaled.cells, 1, _MOST_IN_A_BATCH))
-
-
-def _batches(scaled: ScaledFit, count: int) -> list[int]:
-    size = _batch_size(scaled)
-    return [min(size, count - start) for start in range(0, count, size)]

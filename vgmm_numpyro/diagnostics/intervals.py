@@ -22,7 +22,7 @@ class Intervals:
 
 
 def intervals(scaled: ScaledFit) -> Intervals:
-    count = int(np.clip(_CELLS // scaled.cells, _FEWEST_DRAWS, _MOST_DRAWS))
+    count = int(np.clip(_CELLS // scaled.summary.cells, _FEWEST_DRAWS, _MOST_DRAWS))
     sizes = scaled.summary.group_count.sum(0) if scaled.model.weights.by_group else None
     batches = (
         {"weights": np.average(draws.weights, -1, sizes), "means": draws.components.mean}

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.annotations import annotated, numbered_as
 from vgmm_numpyro.data.table import Table
@@ -18,7 +16,6 @@ from vgmm_numpyro.parts.compose import compose, in_units
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
-from vgmm_numpyro.support.values import flattened
 
 
 @dataclass(frozen=True)
@@ -35,11 +32,6 @@ class ScaledFit:
     """Recomputed, in the user's units."""
     same_rows: bool
     """Whether the rows' total weight is the fit's."""
-
-    @property
-    def cells(self) -> int:
-        """About how many numbers one draw has."""
-        return sum(np.size(array) for array in flattened(self.summary, "").values())
 
     @property
     def dimensions(self) -> Dimensions:

@@ -22,7 +22,7 @@ from vgmm_numpyro.support.values import take
 
 MOST_GROUP_CELLS = 2**27  # draws * G * K * (D + 1)
 UNCERTAINTIES = ("linear_response", "mean_field")
-_K_HAT_DRAWS, _FEWEST_K_HAT_DRAWS, _K_HAT_ROWS = 2000, 200, 2e7
+_K_HAT_DRAWS, _FEWEST_K_HAT_DRAWS, _K_HAT_WORK = 2000, 200, 5e8
 
 
 def to_arviz(
@@ -79,7 +79,8 @@ def _require_room(scaled: ScaledFit, draws: int) -> None:
 def pareto_k(scaled: ScaledFit, rng: np.random.Generator) -> float:
     """The tail index of p(theta | x) / q(theta) under the mean-field q. Above 0.7, q is poor."""
     table, summary, log_ratios = scaled.table, scaled.summary, []
-    count = int(np.clip(_K_HAT_ROWS / table.n_rows, _FEWEST_K_HAT_DRAWS, _K_HAT_DRAWS))
+    work = table.n_rows * len(summary.count) * scaled.model.components.features(table.n_columns)
+    count = int(np.clip(_K_HAT_WORK / work, _FEWEST_K_HAT_DRAWS, _K_HAT_DRAWS))
     cells = min(table.n_rows, 1024) * summary.mean.size  # Each block's temporaries must stay small.
     with e_step_for(table, scaled.model.components, len(summary.count), "float64") as e_step:
         for draws in draws_from(scaled.model.updated(summary), scaled, count, rng):

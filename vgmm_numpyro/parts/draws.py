@@ -36,6 +36,10 @@ class ComponentDraws(Protocol):
         """For ArviZ, by name."""
 
 
+Chosen = tuple[Array, Array]
+"""M pairs, as the component of each and its row."""
+
+
 class Coordinates(Protocol):
     """A component's statistics as the sum of a vector over its rows. The first entry is 1."""
 
@@ -46,8 +50,10 @@ class Coordinates(Protocol):
     def group_size(self) -> int:
         """How many of the first entries are also summed by group."""
 
-    def of_rows(self, rows: Rows, draws: int, rng: np.random.Generator) -> Iterator[Array]:
-        """The (K, A, N) vectors, for each draw of the rows' hidden values."""
+    def of_rows(
+        self, rows: Rows, chosen: Chosen, draws: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """The (A, M) vectors, for each draw of the rows' hidden values."""
 
     def added(self, statistics: Any, sums: Array, group_sums: Array) -> Statistics:
         """A batch of statistics, with (S, K, A) sums added, and any (S, K, G, A) by group."""

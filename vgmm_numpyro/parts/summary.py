@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any, Protocol, Self
@@ -14,6 +14,7 @@ from vgmm_numpyro.support.arrays import Array, Bool, Float, Int
 from vgmm_numpyro.support.values import flattened, restored, value
 
 HALF_A_ROW = 0.5
+_CELLS_IN_A_BATCH, _MOST_IN_A_BATCH = 2**19, 500
 _UNSHARED, _DUST = 0.01, 1e-4  # in entropy for each row, and in rows
 
 
@@ -60,8 +61,18 @@ class Summary:
 
     @property
     def active(self) -> np.ndarray:
-        """The components that hold rows, or the largest if none does."""
+        """The components that hold rows, or else the largest."""
         return np.flatnonzero(self.holds_rows | (self.count == self.count.max()))
+
+    @property
+    def cells(self) -> int:
+        """About how many numbers it has, and so a posterior or a draw."""
+        return sum(np.size(array) for array in flattened(self, "").values())
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """For so many posteriors or draws, to keep their temporaries small."""
+        size = min(max(_CELLS_IN_A_BATCH // self.cells, 1), _MOST_IN_A_BATCH)
+        return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
     @staticmethod
     def of_all(summaries: Iterable[Summary]) -> Summary:

@@ -42,9 +42,9 @@ def to_model(name: str, array: Array) -> None:
 
 
 def chosen(components: Components, z: Array) -> Components:
-    mean, precision = components
+    mean, precision = map(jnp.asarray, components)
     if z is None:
-        return components
+        return Components(mean, precision)
     n = jnp.arange(len(mean if mean.ndim > 2 else precision))
     return Components(
         mean[z] if mean.ndim == 2 else mean[n, z],

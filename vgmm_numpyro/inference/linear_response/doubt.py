@@ -17,7 +17,7 @@ from vgmm_numpyro.inference.linear_response.response import Response
 from vgmm_numpyro.support.arrays import Array, Float, Int
 from vgmm_numpyro.support.softmax import softmax
 
-_LEAST_CHANCE = 1e-6
+_LEAST_CHANCE = 1e-5
 _COMPLETIONS, _FEWEST_EACH, _MOST_EACH = 100_000, 3, 200
 _MOST_KEPT_CELLS = 2**25  # Blocks beyond these are made again for each product.
 
@@ -113,13 +113,13 @@ class Doubt:
         response, part = self.response, self.response.table.picked(index)
         chances = self._chances(rows := part.rows())
         owner, row = np.nonzero(chances)
-        chance = ((chances / chances.sum(0))[owner, row] / draws).repeat(draws)
-        each = response.parts.of_rows(rows, draws, rng)
-        vectors = np.stack([every[response.alive[owner], :, row] for every in each], axis=1)
-        if draws > 1:  # Bessel's correction.
-            vectors += (vectors - vectors.mean(1, keepdims=True)) * ((1 - 1 / draws) ** -0.5 - 1)
-        vectors = vectors.reshape(-1, response.parts.size)
-        owner, row = owner.repeat(draws), row.repeat(draws)
+        chance = (chances / chances.sum(0))[owner, row] / draws
+        each = list(response.parts.of_rows(rows, (response.alive[owner], row), draws, rng))
+        vectors = each[0]
+        if draws > 1:  # With Bessel's correction.
+            mean = (vectors := np.stack(each, axis=-1)).mean(-1, keepdims=True)
+            vectors = (mean + (vectors - mean) / (1 - 1 / draws) ** 0.5).reshape(len(mean), -1)
+        vectors, (owner, row, chance) = vectors.T, (a.repeat(draws) for a in (owner, row, chance))
         group = part.group[row] if part.groups else 0 * row
         return _States(
             np.split(vectors, np.searchsorted(owner, range(1, len(chances)))),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -17,29 +17,25 @@ MOST_DENSE = 1000
 """Up to so many statistics, forming G and V takes fewer products than the draws would."""
 # A flat direction, as between two copies of one component, would otherwise echo without end.
 _STRONGEST_ECHO = 0.999
+_CELLS_AT_A_TIME = 2**22
 _ECHO_ERROR, _SERIES_ERROR, _MOST_TERMS = 1e-3, 0.01, 200
 
 Changes = Callable[[int], Array]
 """So many draws of the change in s, (B, S)."""
 
 
-def responding(
-    response: Response, batches: Iterable[int], batch_size: int, rng: np.random.Generator
-) -> Iterator[Model]:
-    """Batches of posteriors, each for a plausible summary."""
+def responding(response: Response, count: int, rng: np.random.Generator) -> Iterator[Model]:
+    """So many posteriors, in batches, each for a plausible summary."""
     doubt = Doubt(response, rng)
-    if response.size <= MOST_DENSE:
-        changes = _by_matrices(response, doubt, batch_size, rng)
-    else:
-        changes = _by_series(response, doubt, rng)
-    return (response.posteriors(changes(count)) for count in batches)
+    draw = (_by_matrices if response.size <= MOST_DENSE else _by_series)(response, doubt, rng)
+    at_a_time = max(_CELLS_AT_A_TIME // response.size, 1)
+    for start in range(0, count, at_a_time):
+        changes = draw(min(at_a_time, count - start))
+        yield from (response.posteriors(changes[b]) for b in response.summary.batches(len(changes)))
 
 
-def _by_matrices(
-    response: Response, doubt: Doubt, batch_size: int, rng: np.random.Generator
-) -> Changes:
-    units = np.split(np.eye(response.size), range(batch_size, response.size, batch_size))
-    covariance, slopes = (np.concatenate(list(map(of.times, units))) for of in (doubt, response))
+def _by_matrices(response: Response, doubt: Doubt, rng: np.random.Generator) -> Changes:
+    covariance, slopes = (each.times(np.eye(response.size)) for each in (doubt, response))
     variances, axes = np.linalg.eigh(covariance)
     root = axes * np.sqrt(np.maximum(variances, 0))
     echoes, axes = np.linalg.eigh(root.T @ (slopes + slopes.T) @ root / 2)
@@ -74,5 +70,5 @@ def _largest_eigenvalue(times: Callable[[Array], Array], start: Float[Array, " S
     if not start.any():
         return _ECHO_ERROR
     operator = LinearOperator((len(start),) * 2, lambda v: times(v.reshape(1, -1))[0], dtype=float)
-    [value] = eigs(operator, 1, v0=start, tol=_ECHO_ERROR, return_eigenvectors=False)
+    [value] = eigs(operator, 1, v0=start, ncv=8, tol=_ECHO_ERROR, return_eigenvectors=False)
     return float(abs(value)) + 2 * _ECHO_ERROR

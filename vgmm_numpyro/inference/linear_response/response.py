@@ -42,7 +42,11 @@ class Response:
 
     def times(self, changes: Float[Array, "B S"]) -> Float[Array, "B S"]:
         """V times each."""
-        return self._slopes(self._coefficients, changes)
+        each = [
+            self._slopes(self._coefficients, changes[few])
+            for few in self.summary.batches(len(changes))
+        ]
+        return np.concatenate(each)
 
     def posteriors(self, changes: Float[Array, "B S"]) -> Model:
         """After each change, followed in a straight line where no parameter has limits."""

@@ -17,6 +17,7 @@ from vgmm_numpyro.parts.block import Block
 from vgmm_numpyro.parts.components import family_checks
 from vgmm_numpyro.parts.components.bisection import bisections
 from vgmm_numpyro.parts.components.family_checks import name_of
+from vgmm_numpyro.parts.draws import Chosen
 from vgmm_numpyro.parts.family import Family
 from vgmm_numpyro.parts.interfaces import Collect, Components, Density, Kernel, Origin, Splits
 from vgmm_numpyro.parts.prior import Prior
@@ -24,7 +25,7 @@ from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
 from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.forks import float64
-from vgmm_numpyro.support.linalg import TINY, one_hot, stacked_product, sum_by_group
+from vgmm_numpyro.support.linalg import TINY, one_hot, stacked_product, sum_by_group, with_ones
 from vgmm_numpyro.support.values import STATIC, map_arrays, stack, value
 
 _ROWS_TO_CHECK_BY = 7
@@ -303,10 +304,11 @@ class FamilyCoordinates:
     def size(self) -> int:
         return 1 + self.posterior.features(0)
 
-    def of_rows(self, rows: Rows, draws: int, rng: np.random.Generator) -> Iterator[Array]:
+    def of_rows(
+        self, rows: Rows, chosen: Chosen, draws: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
         statistics, _ = features(self.posterior.family, rows.x, ~np.isnan(rows.x))
-        vectors = np.column_stack([np.ones(len(statistics)), _flat(statistics)]).T
-        yield np.broadcast_to(vectors, (len(self.posterior.hyperparameters), *vectors.shape))
+        yield with_ones(_flat(statistics)[chosen[1]].T)
 
     def added(self, statistics: FamilySums, sums: Array, group_sums: Array) -> FamilySums:
         own = sums[..., 1:].reshape(len(sums), *statistics.sums.shape)

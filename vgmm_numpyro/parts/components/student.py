@@ -20,15 +20,18 @@ from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.parts.block import Block
+from vgmm_numpyro.parts.components.gaussian import expansion
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
 from vgmm_numpyro.parts.components.gaussian.coordinates import GaussianCoordinates
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.kernels import GaussianKernel
+from vgmm_numpyro.parts.draws import Chosen
 from vgmm_numpyro.parts.interfaces import Collect, Density, Kernel, Learning, Origin
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace, special
+from vgmm_numpyro.support.linalg import with_ones
 from vgmm_numpyro.support.values import value
 
 # nu ~ Gamma(2, rate 0.1), of Juarez and Steel (2010). It keeps nu finite on Gaussian rows.
@@ -250,11 +253,14 @@ class StudentCoordinates(GaussianCoordinates):
     def group_size(self) -> int:
         return super().group_size + 1
 
-    def of_rows(self, rows: Rows, draws: int, rng: np.random.Generator) -> Iterator[Array]:
+    def of_rows(
+        self, rows: Rows, chosen: Chosen, draws: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
         shape, rate = self.density.scales(rows)
-        scales = rng.gamma(shape, 1 / rate, (draws, *rate.shape))[:, :, None]
-        for pairs in self.scaled_rows(rows, scales, rng):
-            yield np.concatenate([np.ones_like(pairs[:, :1]), pairs], axis=1)
+        scales = rng.gamma(shape, 1 / rate, (draws, *rate.shape))
+        each = self.white_rows(rows, chosen, scales[:, :, None], rng)
+        for y, scale in zip(each, scales, strict=True):
+            yield with_ones(expansion.pairs(y, self._diagonal) * scale[chosen])
 
     def added(self, statistics: Moments, sums: Array, group_sums: Array) -> Moments:
         return super().added(statistics, sums[..., 1:], group_sums[..., 1:])

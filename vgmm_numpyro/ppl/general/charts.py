@@ -63,7 +63,8 @@ class _Dirichlet(_Known):
     def mean_and_precision(self) -> tuple[Array, Array]:
         alpha, size = self.prior.concentration, self.prior.event_shape[0]
         taken, left = alpha[..., :-1], alpha @ np.tri(size, size - 1, -1)
-        return jnp.log(taken / left * np.arange(size, 1, -1)), taken * left / (taken + left)
+        (first, doubt), (second, more) = _of_log_gamma(taken), _of_log_gamma(left)
+        return first - second + np.log(np.arange(size, 1, -1)), 1 / (doubt + more)
 
 
 class _MultivariateNormal(_Known):
@@ -130,6 +131,11 @@ def unwrapped(distribution: dist.Distribution) -> Any:
     while isinstance(distribution, wrappers):
         distribution = distribution.base_dist
     return distribution
+
+
+def _of_log_gamma(shape: Array) -> tuple[Array, Array]:
+    """Nearly the mean and variance of ln Gamma(shape). The exact ones are slow to compile."""
+    return jnp.log(shape + 0.5) - 1 / shape, 1 / (shape + 0.5) + shape**-2
 
 
 def _diagonal(matrix: Array) -> Array:

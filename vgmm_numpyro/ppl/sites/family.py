@@ -21,7 +21,7 @@ def parameters(prior: FamilyComponents, rows: Observed) -> Array:
 @model.row_distribution.register
 def family_rows(prior: FamilyComponents, theta: Array, rows: Observed, guided: bool) -> Any:
     def likelihood(z: Array) -> Any:
-        each = prior.family.likelihood(theta if z is None else theta[z])
+        each = prior.family.likelihood(theta if z is None else jnp.asarray(theta)[z])
         if not prior.family.by_column:
             return each
         there = ~jnp.isnan(rows.x if z is not None else rows.x[:, None])

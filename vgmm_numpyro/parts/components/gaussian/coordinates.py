@@ -12,6 +12,7 @@ from vgmm_numpyro.data.table import Rows
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.parts.components.gaussian import expansion
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
+from vgmm_numpyro.parts.draws import Chosen
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.diagonal import Diagonal, dense
 from vgmm_numpyro.support.linalg import gram, lower_inverse, with_ones
@@ -34,11 +35,16 @@ class GaussianCoordinates:
     def group_size(self) -> int:
         return int(self.white.centre.shape[-1]) + 1
 
-    def of_rows(self, rows: Rows, draws: int, rng: np.random.Generator) -> Iterator[Array]:
-        yield from self.scaled_rows(rows, [1.0] * draws, rng)
+    def of_rows(
+        self, rows: Rows, chosen: Chosen, draws: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        for y in self.white_rows(rows, chosen, [1.0] * draws, rng):
+            yield expansion.pairs(y, self._diagonal)
 
-    def scaled_rows(self, rows: Rows, scales: Array, rng: np.random.Generator) -> Iterator[Array]:
-        """For each of the rows' (K, 1, N) `scales` of precision, their pairs times that scale."""
+    def white_rows(
+        self, rows: Rows, chosen: Chosen, scales: Array, rng: np.random.Generator
+    ) -> Iterator[Float[Array, "D+1 M"]]:
+        """[1, y], for each of the rows' (K, 1, N) `scales` of precision."""
         white = self.white
         residuals, gaps = white.residuals(rows)
         residuals += white.centres(rows.group) - white.centre[..., None]
@@ -47,7 +53,7 @@ class GaussianCoordinates:
         )
         for scale, departure in zip(scales, departures, strict=True):
             y = with_ones(white.root.mT @ (residuals + departure / scale**0.5))
-            yield expansion.pairs(y, self._diagonal) * scale
+            yield np.ascontiguousarray(y[chosen[0], :, chosen[1]].T)
 
     def added(self, statistics: Moments, sums: Array, group_sums: Array) -> Moments:
         colouring = lower_inverse(self.white.root)
