@@ -48,7 +48,7 @@ def main():
         truths = weights, means, [(colouring**2).sum(0) for colouring in colourings]
         sets = [simulated(weights, means, colourings, seed) for seed in range(DATA_SETS)]
         fits = [vg.fit(x, 2) for x in sets]
-        exact = quantities(vg.nuts(fits[0], sets[0], max_rows=1), fits[0])
+        exact = quantities(vg.nuts(fits[0], sets[0], hold_prior=True, max_rows=1), fits[0])
         for uncertainty in UNCERTAINTIES:
             ours = variational(fits[0], sets[0], uncertainty, 4000)
             ratios = [a.std(0) / b.std(0) for a, b in zip(ours[:2], exact[:2], strict=True)]

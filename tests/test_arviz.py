@@ -161,7 +161,10 @@ def test_loo_pit_is_uniform_and_a_conflicting_prior_shows(columns):
         vg.fit(x, 1, prior=textbook_prior(columns, mean_precision=b, mean=-5)) for b in (1e-3, 30)
     )
     sensitivity = az.psens if old else az.psense
-    weak, firm = (sensitivity(vg.to_arviz(fit, x), var_names="mean")["mean"].max() for fit in fits)
+    weak, firm = (
+        sensitivity(vg.to_arviz(fit, x), var_names=["mean", "precision"])["mean"].max()
+        for fit in fits
+    )
     assert weak < 0.05 < firm
 
 

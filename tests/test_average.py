@@ -10,6 +10,8 @@ from truth import log_evidence_by_size
 
 import vgmm_numpyro as vg
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def galaxies():

@@ -32,6 +32,14 @@ CONCLUSIONS = {
     "own_family": "Poisson mixture of 3 components",
     "tilted_prior": "[1. 5.]: component 1 is the largest",
 }
+SLOW = {
+    "covariate_weights",
+    "known_errors",
+    "hyperprior",
+    "own_family",
+    "vb_svi_nuts",
+    "tutorial.md",
+}
 
 
 def run(*arguments, cwd):
@@ -45,12 +53,16 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(("name", "conclusion"), CONCLUSIONS.items())
-def test_example(name, conclusion, tmp_path):
-    assert conclusion in run(ROOT / "examples" / f"{name}.py", cwd=tmp_path)
+def case(name, value):
+    return pytest.param(value, id=name, marks=[pytest.mark.slow] * (name in SLOW))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("name", [case(name, name) for name in CONCLUSIONS])
+def test_example(name, tmp_path):
+    assert CONCLUSIONS[name] in run(ROOT / "examples" / f"{name}.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", [case(page.name, page) for page in PAGES])
 def test_snippets(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     if program := "\n".join(blocks(page, "python")):

@@ -14,6 +14,8 @@ from scipy.special import multigammaln
 
 import vgmm_numpyro as vg
 
+pytestmark = pytest.mark.slow
+
 VARIES = ["weights", "means", ("weights", "means")]
 POOLING = {"group_concentration": 2.0, "group_base": [0.5, 0.3, 0.2], "group_precision": 1.5}
 

@@ -8,6 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import vgmm_numpyro as vg
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=range(3))
 def seed(request):

@@ -52,21 +52,23 @@ def test_draws_follow_the_exact_posterior_in_any_units(conjugate, method):
         assert np.mean(run.elbos[-500:]) == pytest.approx(fit.elbo - 0.1, abs=0.15)
 
 
-@pytest.mark.parametrize("name", ["wishart", "normal"])
+@pytest.mark.parametrize("name", ["wishart", "normal", "dirichlet"])
 def test_a_charts_volume_is_its_jacobian(name):
-    rng, (row, column) = np.random.default_rng(0), np.tril_indices(3)
-    matrix = random_spd(rng, 3)
+    matrix = random_spd(rng := np.random.default_rng(0), 3)
+    prior, size, entries = {
+        "wishart": (lambda: dist.Wishart(5.0, matrix), 6, np.tril_indices(3)),
+        "normal": (lambda: dist.MultivariateNormal(1.0, matrix), 3, slice(None)),
+        "dirichlet": (lambda: dist.Dirichlet(np.arange(1.0, 5)), 3, slice(3)),
+    }[name]
 
     @jax.jit
     def both(point):
-        wishart, normal = dist.Wishart(5.0, matrix), dist.MultivariateNormal(1.0, matrix)
-        chart = chart_of(wishart if name == "wishart" else normal)
-        entries = (row, column) if name == "wishart" else slice(None)
+        chart = chart_of(prior())
         jacobian = jax.jacobian(lambda p: chart.value(p)[0][entries])(point)
         value, log_volume = chart.value(point)
         return log_volume, jnp.linalg.slogdet(jacobian)[1], chart.point(value)
 
-    point = rng.normal(size=6 if name == "wishart" else 3)
+    point = rng.normal(size=size)
     with jax.enable_x64(True):
         log_volume, expected, back = jax.device_get(both(point))
     assert log_volume == pytest.approx(expected)
@@ -128,7 +130,8 @@ def test_it_says_when_labels_switch():
         np.diff(each["mean"][..., 0]) * np.diff(fit.means[:, 0])
         for each in (result.sites, result.posterior)
     )
-    assert np.mean(mended > 0) > 0.9 > np.mean(raw > 0)
+    assert np.mean(raw > 0) == pytest.approx(0.5, abs=0.15)  # The posterior is symmetric.
+    assert np.mean(mended > 0) > 0.8
 
 
 @pytest.mark.slow

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import vgmm_numpyro as vg
 
+pytestmark = pytest.mark.slow
+
 TYPES = ["full", "tied", "diagonal", "spherical"]
 
 

@@ -153,6 +153,13 @@ def test_compare_runs_only_what_is_asked():
         result.plot_posteriors("means")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_compare_has_the_default_fits_order(seed):
+    x = penguins()[0]
+    found = vg.compare(x, 3, methods="cavi", seed=seed).fits["cavi"]
+    assert_allclose(found.means, vg.fit(x, 3, seed=seed).means, rtol=0.01)
+
+
 def test_compare_matches_columns_to_its_start():
     frame = pd.DataFrame(RAW_FAITHFUL, columns=["a", "b"])
     fit = vg.fit(frame, 2)

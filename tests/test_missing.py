@@ -16,6 +16,8 @@ from sklearn.impute import IterativeImputer, KNNImputer
 import vgmm_numpyro as vg
 from vgmm_numpyro.distributions.gaps import Gaps
 
+pytestmark = pytest.mark.slow
+
 TYPES = ["full", "tied", "diagonal", "spherical"]
 
 

@@ -136,6 +136,7 @@ class Killed(BaseException):
         (X, {**FROM_A_START, "method": "svi"}),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_result(x, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint._File, "due", property(lambda _: 0, lambda *_: None))
     monkeypatch.setattr("os.fsync", lambda _: None)

@@ -16,6 +16,8 @@ from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.estimators import VariationalMixture
 from vgmm_numpyro.inference.estep import compiled
 
+pytestmark = pytest.mark.slow
+
 
 def mapped(x, path):
     np.save(path, x)

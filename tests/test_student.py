@@ -17,6 +17,8 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.estimators import VariationalMixture
 from vgmm_numpyro.frontends.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(4))
 def test_three_heavy_clusters_take_three_components(seed):
@@ -119,7 +121,6 @@ def test_every_draw_of_the_stock_elbo_is_the_closed_form():
         assert_allclose([draw(jax.random.key(seed)) for seed in range(3)], fit.elbo, atol=1e-6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("method", "batch_size"), [("svi", None), ("natural", 60)])
 def test_other_methods_reach_the_closed_form(method, batch_size):
     x = heavy_clusters(rows=60)[0]
@@ -130,7 +131,6 @@ def test_other_methods_reach_the_closed_form(method, batch_size):
     assert fit.elbo == pytest.approx(best.elbo, abs=0.1)
 
 
-@pytest.mark.slow
 def test_corrected_spreads_and_simulated_rows_match_nuts():
     x = heavy_clusters(1, rows=250, apart=4)[0][:500]
     fit = vg.fit(x, 2, prior=vg.Prior(dof=4, scale=0.25), tails="student")

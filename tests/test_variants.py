@@ -16,6 +16,8 @@ from scipy import integrate, special, stats
 
 import vgmm_numpyro as vg
 
+pytestmark = pytest.mark.slow
+
 TYPES = ["full", "tied", "diagonal", "spherical"]
 PROCESSES = ["dirichlet", "stick_breaking"]
 ELBO = TraceEnum_ELBO(max_plate_nesting=1)
@@ -45,7 +47,6 @@ def test_sticks_are_exact_when_absent_or_tiny(components, concentration):
 @pytest.mark.parametrize(
     ("covariance", "process"), [("tied", PROCESSES[0]), ("diagonal", PROCESSES[1])]
 )
-@pytest.mark.slow
 def test_stock_svi_reaches_a_weighted_variant(covariance, process):
     x, weights = RAW_FAITHFUL, np.arange(272) % 3
     settings = {"covariance": covariance, "sample_weight": weights}

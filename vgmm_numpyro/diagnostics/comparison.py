@@ -25,7 +25,9 @@ from vgmm_numpyro.diagnostics.inferring import Inference
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.draws import Draws
+from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
+from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.ppl.general.guides import AUTO_NORMAL, require_guide
 from vgmm_numpyro.ppl.general.runs import Run
 from vgmm_numpyro.ppl.model import model
@@ -73,6 +75,9 @@ def compare(
     start = fit(
         x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **by_row
     )
+    if init is None:  # What the prior says of each component is in the default's order.
+        order = _order_like(start.posterior, default.summary)
+        start = replace(start, posterior=start.posterior.relabelled(order))
     race = _Race(x, by_row, seed)
     for method in dict.fromkeys(["cavi", *(m for m in methods if m in METHODS)]):
         race.optimise(method, start, batch_size)
@@ -111,6 +116,11 @@ def _checked(methods: Any, guides: Any) -> tuple[list[str], dict[str, Any]]:
             raise InputError(f"{name!r} is the name of a method, so give your guide another")
     built_in = {"auto_normal": AUTO_NORMAL} if "auto_normal" in methods else {}
     return [*methods, *guides], built_in | dict(guides)
+
+
+def _order_like(posterior: Model, summary: Summary) -> np.ndarray:
+    """Which component best explains the rows of each of the summary's."""
+    return linear_sum_assignment(posterior.log_joint().total(summary), maximize=True)[1]
 
 
 class _Race:
@@ -183,8 +193,7 @@ class _Race:
             self.rows[method]["corrected_width_ratio"] = self._against(corrected)[1]
 
     def _variables(self, scaled: ScaledFit, batches: Iterable[Draws]) -> Arrays:
-        totals = scaled.posterior.log_joint().total(self.scaled["cavi"].summary)
-        order = linear_sum_assignment(totals, maximize=True)[1]
+        order = _order_like(scaled.posterior, self.scaled["cavi"].summary)
         found = joined((variables(scaled, draws) for draws in batches), _DRAWS)
         return scaled.dimensions.in_order(found, order[None])
 

@@ -45,7 +45,7 @@ class Dimensions:
         names = column_labels(self.columns, len(self.prior.resolution))
         groups = name_array(self.prior.groups)
         groups = np.array(list(map(str, groups))) if groups.dtype == object else groups
-        each = list(range(self.size)), names, names
+        each: Any = list(range(self.size)), names, names
         return dict(zip(_MATRIX, each, strict=True)) | {"group": list(groups)}
 
     def of(self, name: str, shape: tuple[int, ...]) -> list[str]:

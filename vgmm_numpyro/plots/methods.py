@@ -32,7 +32,9 @@ def marginals(draws: Mapping[str, Mapping[str, np.ndarray]]) -> np.ndarray:
     axes = [figure.add_subplot(down, across, n + 1) for n in range(len(draws))]
     for ax, (name, by_method) in zip(axes, draws.items(), strict=True):
         everything = np.concatenate(list(by_method.values()))
-        edges = np.histogram_bin_edges(everything, _BINS, np.quantile(everything, [0.001, 0.999]))
+        edges = np.histogram_bin_edges(
+            everything, _BINS, tuple(np.quantile(everything, [0.001, 0.999]))
+        )
         for n, own in enumerate(by_method.values()):
             heights = np.histogram(own, edges)[0] / len(own) / np.diff(edges)
             ax.plot((edges[1:] + edges[:-1]) / 2, heights, color=style.colours(n))

@@ -76,6 +76,7 @@ class RowNormal(dist.MultivariateNormal):
         filled, rounding, of_gaps = self._terms(value)
         offset, columns = filled - self.loc, range(value.shape[-1])
         peak = (_log_det(self.precision) - len(columns) * math.log(2 * math.pi)) / 2
+        pull: Array
         if len(columns) > _FEW_COLUMNS:
             pull = jnp.einsum("...ab,...b->...a", self.precision, offset)
         else:

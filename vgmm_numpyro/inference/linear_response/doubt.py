@@ -39,7 +39,7 @@ class _States(NamedTuple):
 
 class Doubt:
     def __init__(self, response: Response, rng: np.random.Generator) -> None:
-        self.response, self.seed, table = response, rng.integers(2**31), response.table
+        self.response, self.seed, table = response, int(rng.integers(2**31)), response.table
         hidden, doubtful = np.zeros((2, table.n_rows), bool)
         for index in table.slices(response.summary.mean.size):
             hidden[index] = response.has_latents(part := table.picked(index))

@@ -5,10 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.nn import log_sigmoid
 from jax.scipy.linalg import solve_triangular
 from numpyro.distributions.transforms import biject_to
 
 from vgmm_numpyro.support.arrays import Array
+
+_LEAST_LOG_WEIGHT = -200.0
 
 
 class Chart:
@@ -58,13 +61,24 @@ class _Gamma(_Known):
 
 
 class _Dirichlet(_Known):
-    """The coordinates are the logits of independent sticks."""
+    """The logits of independent sticks, through asinh: a weight near 0 has a very long tail."""
+
+    def value(self, point: Array) -> tuple[Array, Array]:
+        logits, size = jnp.sinh(point), point.shape[-1] + 1
+        logs = log_sigmoid(logits) @ np.eye(size - 1, size)
+        logs += log_sigmoid(-logits) @ np.tri(size, size - 1, -1).T
+        kept = jnp.maximum(logs, _LEAST_LOG_WEIGHT)
+        lost = (self.prior.concentration - 1) * (logs - kept)  # From the density, by that floor.
+        return jnp.exp(kept), (logs + lost).sum() + jnp.log(jnp.cosh(point)).sum()
+
+    def point(self, value: Array) -> Array:
+        taken, left = _sticks(value)
+        return jnp.arcsinh(jnp.log(taken / left))
 
     def mean_and_precision(self) -> tuple[Array, Array]:
-        alpha, size = self.prior.concentration, self.prior.event_shape[0]
-        taken, left = alpha[..., :-1], alpha @ np.tri(size, size - 1, -1)
-        (first, doubt), (second, more) = _of_log_gamma(taken), _of_log_gamma(left)
-        return first - second + np.log(np.arange(size, 1, -1)), 1 / (doubt + more)
+        (first, doubt), (second, more) = map(_of_log_gamma, _sticks(self.prior.concentration))
+        deviation = jnp.sqrt((doubt + more) / (1 + (first - second) ** 2))
+        return jnp.arcsinh(first - second), jnp.arcsinh(deviation) ** -2
 
 
 class _MultivariateNormal(_Known):
@@ -131,6 +145,12 @@ def unwrapped(distribution: dist.Distribution) -> Any:
     while isinstance(distribution, wrappers):
         distribution = distribution.base_dist
     return distribution
+
+
+def _sticks(shares: Array) -> tuple[Array, Array]:
+    """Each share but the last, and the sum of those after it."""
+    size = shares.shape[-1]
+    return shares[..., :-1], shares @ np.tri(size, size - 1, -1)
 
 
 def _of_log_gamma(shape: Array) -> tuple[Array, Array]:

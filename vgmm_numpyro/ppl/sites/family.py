@@ -24,8 +24,9 @@ def family_rows(prior: FamilyComponents, theta: Array, rows: Observed, guided: b
         each = prior.family.likelihood(theta if z is None else jnp.asarray(theta)[z])
         if not prior.family.by_column:
             return each
-        there = ~jnp.isnan(rows.x if z is not None else rows.x[:, None])
-        return (each.mask(there) if rows.has_gaps else each).to_event(1)
+        if rows.has_gaps:
+            each = each.mask(~jnp.isnan(rows.x if z is not None else rows.x[:, None]))
+        return each.to_event(1)
 
     return likelihood
 
