@@ -23,7 +23,7 @@ from vgmm_numpyro.ppl.rows import summing_out
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 judging = import_module("judging")
 
-DATA_SETS, LONG_RUN = 100, 5000
+DATA_SETS, LONG_RUN = 100, 4000
 EXTENSIONS = ["covariate_weights", "known_errors", "hyperprior", "detection_limit"]
 
 
@@ -57,7 +57,9 @@ def stock(name):
     model, args, _ = problem(name, 0)
     fit, began = args[-1], time.perf_counter()
     point = {"weights": fit.weights, "mean": fit.means, "precision": np.linalg.inv(fit.covariances)}
-    kernel = NUTS(summing_out()(model), dense_mass=True, init_strategy=init_to_value(values=point))
+    # NumPyro's default shrinks the mass matrix toward unit scales, which takes many times as long.
+    mass = {"dense_mass": True, "regularize_mass_matrix": False}
+    kernel = NUTS(summing_out()(model), init_strategy=init_to_value(values=point), **mass)
     chain = MCMC(kernel, num_warmup=1000, num_samples=1000, progress_bar=False)
     chain.run(jax.random.key(0), *args)
     sites = jax.device_get(chain.get_samples())
