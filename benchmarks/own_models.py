@@ -1,11 +1,11 @@
 """Is `vg.infer` right on users' own models, and how much sooner than stock NUTS?
 
-`python own_models.py coverage` runs the simulations alone, and `speed` the rest.
+Name `accuracy`, `speed` or `coverage` to run that part alone.
 """
 
-import json
+import signal
+import subprocess
 import sys
-import time
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 import numpyro
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
+from numpyro.infer.util import unconstrain_fn
 from timing import fresh, heading, row, timed
 
 import vgmm_numpyro as vg
@@ -23,7 +24,8 @@ from vgmm_numpyro.ppl.rows import summing_out
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 judging = import_module("judging")
 
-DATA_SETS, LONG_RUN = 100, 4000
+DATA_SETS, LONG_RUN = 100, 8000
+PATIENCE = 90  # seconds, after which stock NUTS is credited with 1,000 effective draws
 EXTENSIONS = ["covariate_weights", "known_errors", "hyperprior", "detection_limit"]
 
 
@@ -32,65 +34,76 @@ def problem(name, seed):
     return example.model, *judging.problem(example.simulate, seed)
 
 
-def fewest_effective(sites):
-    flat = np.column_stack([np.reshape(draws, (len(draws), -1)) for draws in sites.values()])
-    return float(effective_sample_size(flat[None]).min())
+def side_by_side(sites):
+    return np.column_stack([np.reshape(sites[n], (len(sites[n]), -1)) for n in sorted(sites)])
 
 
-def moments(sites):
-    return {
-        name: [a.mean(0).ravel().tolist(), a.std(0).ravel().tolist()] for name, a in sites.items()
-    }
+def long_run(model, args, sites):
+    """Stock NUTS, in its own coordinates. Our draws give it a mass matrix, which biases nothing."""
+    model = summing_out()(model)
+    free = jax.jit(jax.vmap(lambda draw: unconstrain_fn(model, args, {}, draw)))(sites)
+    kernel = NUTS(
+        model,
+        inverse_mass_matrix=np.cov(side_by_side(free).T),
+        dense_mass=True,
+        adapt_mass_matrix=False,
+        target_accept_prob=0.9,
+        init_strategy=init_to_value(values={name: draws[0] for name, draws in sites.items()}),
+    )
+    chain = MCMC(kernel, num_warmup=300, num_samples=LONG_RUN, progress_bar=False)
+    chain.run(jax.random.key(0), *args)
+    return chain.get_samples()
 
 
-def ours(name):
-    model, args, truth = problem(name, 0)
-    seconds, result = timed(vg.infer, model, *args, start=args[-1])
-    sites = result.sites
-    found = {"seconds": seconds, "effective": fewest_effective(sites), "moments": moments(sites)}
-    return found | {"error": judging.worst_error(result, truth)}
-
-
-def stock(name):
-    """1,000 draws after 1,000 of warm-up are timed. The chain then goes on, to be the reference."""
+def accuracy():
     numpyro.enable_x64()
-    model, args, _ = problem(name, 0)
-    fit, began = args[-1], time.perf_counter()
+    heading(
+        "Extension", "Worst error from the truth", "From the long run's means", "Spreads over its"
+    )
+    for name in EXTENSIONS:
+        model, args, truth = problem(name, 0)
+        result = vg.infer(model, *args, start=args[-1])
+        ours, exact = map(side_by_side, (result.sites, long_run(model, args, result.sites)))
+        errors, ratios = (ours.mean(0) - exact.mean(0)) / exact.std(0), ours.std(0) / exact.std(0)
+        worst = f"{judging.worst_error(result, truth):.1f}", f"{np.abs(errors).max():.2f}"
+        row(name, *worst, f"{ratios.min():.2f} to {ratios.max():.2f}")
+
+
+def ours(model, args):
+    return vg.infer(model, *args, start=args[-1]).sites
+
+
+def stock(model, args):
+    numpyro.enable_x64()
+    fit = args[-1]
     point = {"weights": fit.weights, "mean": fit.means, "precision": np.linalg.inv(fit.covariances)}
-    # NumPyro's default shrinks the mass matrix toward unit scales, which takes many times as long.
-    mass = {"dense_mass": True, "regularize_mass_matrix": False}
-    kernel = NUTS(summing_out()(model), init_strategy=init_to_value(values=point), **mass)
+    kernel = NUTS(summing_out()(model), dense_mass=True, init_strategy=init_to_value(values=point))
     chain = MCMC(kernel, num_warmup=1000, num_samples=1000, progress_bar=False)
     chain.run(jax.random.key(0), *args)
-    sites = jax.device_get(chain.get_samples())
-    found = {"seconds": time.perf_counter() - began, "effective": fewest_effective(sites)}
-    chain.post_warmup_state, chain.num_samples = chain.last_state, LONG_RUN
-    chain.run(jax.random.key(1), *args)
-    return found | {"moments": moments(jax.device_get(chain.get_samples()))}
+    return jax.device_get(chain.get_samples())
+
+
+def time_one(sampler, name):
+    """In a process of its own, so that nothing has been compiled."""
+    model, args, _ = problem(name, 0)
+    signal.alarm(PATIENCE)
+    seconds, sites = timed({"ours": ours, "stock": stock}[sampler], model, args)
+    print(seconds, effective_sample_size(side_by_side(sites)[None]).min())
 
 
 def speed():
-    heading(
-        *(
-            "Extension",
-            "Truth, in deviations",
-            "Means, in NUTS's deviations",
-            "Spreads over NUTS's",
-        ),
-        *("Seconds", "Stock NUTS", "Effective draws", "Stock NUTS", "Ratio of rates"),
-    )
+    heading("Extension", "Seconds", "Effective draws", "Stock NUTS", "Effective draws", "Ratio")
     for name in EXTENSIONS:
-        a, b = (json.loads(fresh(__file__, which, name)) for which in ("ours", "stock"))
-        (mean, sd), (exact, exact_sd) = (
-            np.hstack([each["moments"][site] for site in b["moments"]]) for each in (a, b)
-        )
-        ratios, rates = sd / exact_sd, [each["effective"] / each["seconds"] for each in (a, b)]
-        row(
-            *(name, f"{a['error']:.1f}", f"{np.abs((mean - exact) / exact_sd).max():.2f}"),
-            f"{ratios.min():.2f} to {ratios.max():.2f}",
-            *(f"{each[key]:.0f}" for key in ("seconds", "effective") for each in (a, b)),
-            f"{rates[0] / rates[1]:.1f}x",
-        )
+        seconds, effective = map(float, fresh(__file__, "ours", name).split())
+        try:
+            slow, theirs = map(float, fresh(__file__, "stock", name).split())
+            over, cells = "", [f"{slow:.0f}", f"{theirs:.0f}"]
+        except subprocess.CalledProcessError as error:
+            if error.returncode != -signal.SIGALRM:
+                raise
+            slow, theirs, over, cells = PATIENCE, 1000, "over ", [f"over {PATIENCE}", ""]
+        ratio = effective / seconds / (theirs / slow)
+        row(name, f"{seconds:.0f}", f"{effective:.0f}", *cells, f"{over}{ratio:.1f}x")
 
 
 def coverage(name=EXTENSIONS[0]):
@@ -110,7 +123,7 @@ def coverage(name=EXTENSIONS[0]):
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
-        print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))
-    for part in [speed, coverage] if len(sys.argv) < 3 else []:
+        time_one(*sys.argv[1:])
+    for part in (accuracy, speed, coverage):
         if sys.argv[1:] in ([], [part.__name__]):
             part()

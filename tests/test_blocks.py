@@ -47,9 +47,9 @@ def test_each_row_may_have_its_own_covariance(columns, gaps):
     assert assigned == pytest.approx(each[np.arange(5), z].sum())
 
 
-@pytest.mark.parametrize("covariance", ["full", "spherical"])
-def test_a_plate_gives_each_member_its_own_mixture(covariance):
-    prior = textbook_prior(2, [1, 2], covariance=covariance)
+@pytest.mark.parametrize("kind", [{}, {"covariance": "spherical", "process": "stick_breaking"}])
+def test_a_plate_gives_each_member_its_own_mixture(kind):
+    prior = textbook_prior(2, [1, 2, 3], **kind)
 
     def by_group():
         with numpyro.plate("groups", 4):
@@ -65,8 +65,8 @@ def test_a_plate_gives_each_member_its_own_mixture(covariance):
                 vg.marginal_model(X[g == GROUP], prior)
 
     drawn = simulated(by_group, 1)
-    sites = {name: drawn[name][0].astype(float) for name in ("weights", "mean", "precision")}
-    assert sites["mean"].shape == (4, 2, 2)
+    sites = {name: drawn[name][0].astype(float) for name in drawn.keys() - {"x"}}
+    assert sites["mean"].shape == (4, 3, 2)
     assert density(by_group, sites) == pytest.approx(density(one_by_one))
 
 

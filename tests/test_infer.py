@@ -210,6 +210,7 @@ def plain(x):
         (lambda x: plain(x * jnp.nan), {}, "not finite at the start"),
         (plain, {"method": "laplace"}, "method must be one of"),
         (plain, {"method": "nuts", "guide": AutoNormal}, "a guide needs"),
+        (plain, {"guide": AutoNormal(plain)}, "pass the class AutoNormal"),
         (plain, {"guide": "normal"}, "a guide must be"),
         (plain, {"guide": lambda x: numpyro.sample("nu", dist.Normal())}, "guide draws 'nu'"),
         (plain, {"dims": {"nu": ["component"]}}, "dims names 'nu'"),

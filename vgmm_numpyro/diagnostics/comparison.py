@@ -154,15 +154,7 @@ class _Race:
             "compile_s": compile_seconds,
             "run_s": seconds[-1],
         }
-        batches = list(draws_from(scaled.posterior, scaled, _DRAWS, self.rng))
-        posterior = self._variables(scaled, batches)
-
-        def to_arviz() -> Any:
-            rows = exported_rows(scaled.table.values, _DRAWS, None)
-            groups = groups_of(scaled, batches, _DRAWS, rows, np.random.default_rng(self.seed))
-            return arviz_data(groups | {"posterior": posterior}, scaled.dimensions, 1, rows, {})
-
-        self.outcomes[method] = Outcome(posterior, to_arviz)
+        self.outcomes[method] = self._of_closed_form(scaled)
 
     def inference(self) -> Inference:
         """For `vg.model` in the user's units, which is what a guide of theirs expects."""
@@ -192,10 +184,25 @@ class _Race:
             corrected = self._variables(own, corrected_draws(own, _DRAWS, frozenset(), self.rng))
             self.rows[method]["corrected_width_ratio"] = self._against(corrected)[1]
 
+    def _of_closed_form(self, scaled: ScaledFit) -> Outcome:
+        def batches() -> Iterable[Draws]:  # The same draws each time, so that none need be kept.
+            return draws_from(scaled.posterior, scaled, _DRAWS, np.random.default_rng(seed))
+
+        def to_arviz() -> Any:
+            rows = exported_rows(scaled.table.values, _DRAWS, None)
+            groups = groups_of(scaled, batches(), _DRAWS, rows, np.random.default_rng(seed + 1))
+            groups["posterior"] = self._in_order(scaled, groups["posterior"])
+            return arviz_data(groups, scaled.dimensions, 1, rows, {})
+
+        seed = int(self.rng.integers(2**62))
+        return Outcome(self._variables(scaled, batches()), to_arviz)
+
     def _variables(self, scaled: ScaledFit, batches: Iterable[Draws]) -> Arrays:
+        return self._in_order(scaled, joined((variables(scaled, d) for d in batches), _DRAWS))
+
+    def _in_order(self, scaled: ScaledFit, draws: Arrays) -> Arrays:
         order = _order_like(scaled.posterior, self.scaled["cavi"].summary)
-        found = joined((variables(scaled, draws) for draws in batches), _DRAWS)
-        return scaled.dimensions.in_order(found, order[None])
+        return scaled.dimensions.in_order(draws, order[None])
 
     def _against(self, posterior: Arrays) -> tuple[float, float]:
         """Over the means: the RMS error in NUTS's deviations, and the typical ratio of widths."""

@@ -16,6 +16,7 @@ from vgmm_numpyro.support.extras import optional
 
 MOST_CELLS = 2**25  # draws * rows * (D + 1), which is 256 MiB
 _MOST_PRIOR_CELLS, _FEWEST_PRIOR_DRAWS = 2**24, 100
+_OF_PRIOR = ("prior", "prior_predictive")
 _BY_ROW = ("log_likelihood", "posterior_predictive", "prior_predictive", "observed_data")
 
 
@@ -37,8 +38,11 @@ def sites_to_arviz(
 
     skipped = ("x", "label", *HIDDEN_SITES)
     kept = {n: np.asarray(a) for n, a in sites.items() if n not in skipped and np.size(a)}
-    if "mean" in kept and kept["mean"].ndim > 3:
-        raise InputError("join the chains along the first axis, and pass their number")
+    if np.ndim(kept.get("mean", 0)) > 3 and "mean" not in (dims or {}):
+        raise InputError(
+            "mean has too many axes; join the chains along the first and pass their number, "
+            "or if it was drawn in a plate, name its axes in dims"
+        )
     dimensions = Dimensions(fit.prior, fit.columns, fit.n_components, dims or {})
     return arviz_data({"posterior": kept}, dimensions, chains, np.arange(0), {})
 
@@ -58,16 +62,13 @@ def arviz_data(
         leading = [] if group == "observed_data" else ["chain", "draw"]
         for name, array in arrays.items():
             if leading:
-                array = array.reshape(
-                    1 if "prior" in group.split("_")[0] else chains, -1, *array.shape[1:]
-                )
+                array = array.reshape(1 if group in _OF_PRIOR else chains, -1, *array.shape[1:])
             shape = array.shape[len(leading) :]
             if group in _BY_ROW:
                 dims = _of_data(name, shape, coordinates)
             else:
                 dims = dimensions.of(name, shape) if group in ("posterior", "prior") else []
-            # With one column, the rows then have the shape of their likelihood, as LOO-PIT needs.
-            dataset[name] = [*leading, *dims], array.reshape(array.shape[: len(leading + dims)])
+            dataset[name] = leading + dims, array.reshape(array.shape[: len(leading + dims)])
         known = {n: c for n, c in coordinates.items() if len(c) == dataset.sizes.get(n)}
         datasets[group] = dataset.assign_coords(
             {n: range(s) for n, s in dataset.sizes.items()} | known
@@ -107,6 +108,6 @@ def _of_data(name: str, shape: tuple[int, ...], coordinates: dict[str, list[Any]
     dims = [f"{name}_dim_{axis}" for axis in range(len(shape))]
     if shape[:1] != (n_rows,):
         return dims
-    if shape[1:] == (1,):
+    if shape[1:] == (1,):  # So that the rows have the shape of their likelihood, for LOO-PIT.
         return ["observation"]
     return ["observation", *(["feature"] if shape[1:] == (columns,) else dims[1:])]

@@ -13,11 +13,10 @@ def figures(run: Run, posterior: Arrays, orders: np.ndarray) -> dict[str, float]
     found = {"switched": float((orders != np.arange(orders.shape[1])).any(1).mean())}
     if run.method == "svi":
         return found | {"pareto_k": tail_index(run.statistics["log_ratio"], 1e-6)}
-    each = [mixing(draws, run.chains) for name, draws in posterior.items() if name in run.values]
-    effective, r_hat = np.transpose(each or [(len(orders), 1.0)])
+    effective, r_hat = mixing({n: posterior.get(n, a) for n, a in run.values.items()}, run.chains)
     return found | {
-        "ess": float(effective.min()),
-        "r_hat": float(r_hat.max()),
+        "ess": effective,
+        "r_hat": r_hat,
         "diverging": float(run.statistics["diverging"].mean()),
     }
 

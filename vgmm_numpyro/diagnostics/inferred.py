@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,15 +10,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from vgmm_numpyro.diagnostics.datasets import arviz_data, exported_rows, prior_draws
-from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
+from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions, with_matrices
 from vgmm_numpyro.diagnostics.health import faults, figures
-from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.ppl.general.reader import Reader
 from vgmm_numpyro.ppl.general.runs import Run
-from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.extras import optional
 from vgmm_numpyro.support.softmax import log_sum_exp, softmax
-from vgmm_numpyro.support.values import joined, map_arrays, take
+from vgmm_numpyro.support.values import collected, take
 
 _LOYALTY = 1.1  # A component keeps its label unless another agrees with it this much better.
 
@@ -41,14 +38,12 @@ class Inferred:
     ) -> None:
         self._model, self._reader, self._run = model, reader, run
         self._dimensions, self._seed = dimensions, seed
-        self.method, self.sites, self._count = (
-            run.method,
-            run.values,
-            len(run.statistics[next(iter(run.statistics))]),
-        )
-        found = _collected(self._relabelled(), self._count)
+        self.method, self.sites, self._count = run.method, run.values, run.n_draws
+        found = collected(self._relabelled(), self._count)
         self._orders, self._log_prior = found["order"], found["log_prior"]
-        self.posterior = dimensions.in_order(self._with_matrices(found["sites"]), self._orders)
+        self.posterior = dimensions.in_order(
+            with_matrices(found["sites"], dimensions), self._orders
+        )
 
     @cached_property
     def diagnostics(self) -> dict[str, float]:
@@ -59,7 +54,8 @@ class Inferred:
         shapes = {name: array.shape[1:] for name, array in self.posterior.items()}
         size, dims = self._dimensions.size, self._dimensions.of
         unmarked = [n for n, s in shapes.items() if "component" not in dims(n, s)]
-        suspects = [n for n in unmarked if {size, size - 1} & set(shapes[n]) and n[:6] != "prior_"]
+        own = [name for name in unmarked if not name.startswith("prior_")]
+        suspects = [name for name in own if {size, size - 1} & set(shapes[name])]
         return faults(self.diagnostics, self._count, suspects)
 
     def log_prob(self, *args: Any, **kwargs: Any) -> np.ndarray:
@@ -87,16 +83,16 @@ class Inferred:
             "posterior": self.posterior,
             "sample_stats": self._run.statistics,
             "log_prior": self._log_prior,
-            "log_likelihood": _collected(pointwise, self._count),
-            "posterior_predictive": _collected(simulated, self._count),
+            "log_likelihood": collected(pointwise, self._count),
+            "posterior_predictive": collected(simulated, self._count),
             "observed_data": thinned(real),
         }
         if reader.has_prior:
             count = prior_draws(groups)
             drawn = reader.simulations(take(self.sites, slice(count)), True, rng)
             each = ({"prior": own, "prior_predictive": thinned(new)} for own, new, _ in drawn)
-            groups |= _collected(each, count)
-            groups["prior"] = self._with_matrices(groups["prior"])
+            groups |= collected(each, count)
+            groups["prior"] = with_matrices(groups["prior"], self._dimensions)
         attrs = {"sampler": self.method.upper()} | self.diagnostics
         return arviz_data(groups, self._dimensions, self._run.chains, rows, attrs)
 
@@ -115,23 +111,6 @@ class Inferred:
             order = _best_order(shares, pivot)
             yield {"order": order, "sites": reading.parameters, "log_prior": reading.log_prior}
 
-    def _with_matrices(self, sites: Arrays) -> Arrays:
-        """Whole precision matrices, with their covariances. Sticks have given the weights."""
-        sites, prior = {n: a for n, a in sites.items() if n != "sticks"}, self._dimensions.prior
-        if "precision" not in sites:
-            return sites
-        free, form = sites["precision"], FORMS[prior.covariance]
-        shape = self._dimensions.size, len(prior.resolution)
-        own = form.free_entries(form.matrices(np.zeros(()), shape)).shape
-        if free.shape[-len(own) :] == own:
-            free = sites["precision"] = np.array(
-                dense(form.matrices(free, free.shape[: -len(own)] + shape))
-            )
-        if free.shape[-2:] == (shape[1],) * 2 and "covariance" not in sites:
-            with suppress(np.linalg.LinAlgError):  # A site of the user's may be no precision.
-                sites["covariance"] = np.linalg.inv(free)
-        return sites
-
     def _log_joint(self, args: Any, kwargs: Any) -> np.ndarray:
         """Averaged over the draws, (K, N)."""
         model = partial(self._model, *args, **kwargs)
@@ -147,7 +126,3 @@ def _best_order(shares: np.ndarray, reference: np.ndarray) -> np.ndarray:
     agreement = np.nan_to_num(reference @ shares.T)
     np.fill_diagonal(agreement, _LOYALTY * agreement.diagonal() + 1)
     return linear_sum_assignment(agreement, maximize=True)[1]
-
-
-def _collected(draws: Iterator[Any], count: int) -> Any:
-    return joined((map_arrays(lambda array: array[None], draw) for draw in draws), count)

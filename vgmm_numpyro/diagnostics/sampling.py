@@ -38,11 +38,13 @@ def nuts(
     if max_rows is not None:
         whole_number("max_rows", max_rows, 1)
     optional("arviz")  # Say so now, not after the sampling.
-    table = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels).table
-    prior, rows = traceable(replace(table, units=None), fit.prior)
+    scaled = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels)
+    scaled.require_room(draws * chains)
+    prior, rows = traceable(replace(scaled.table, units=None), fit.prior)
 
     def model(prior: Prior, **rows: Any) -> None:
         marginal_model(prior=sample_prior(prior, () if hold_prior else fit.learned), **rows)
 
-    inference = Inference(model, [prior], rows, replace(fit, columns=table.names), None, seed)
+    start = replace(fit, columns=scaled.table.names)
+    inference = Inference(model, [prior], rows, start, None, seed)
     return inference.result(inference.nuts(draws, chains)).to_arviz(max_rows)

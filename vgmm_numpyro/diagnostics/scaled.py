@@ -17,6 +17,8 @@ from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
 
+MOST_GROUP_CELLS = 2**27  # draws * G * K * (D + 1)
+
 
 @dataclass(frozen=True)
 class ScaledFit:
@@ -36,6 +38,14 @@ class ScaledFit:
     @property
     def dimensions(self) -> Dimensions:
         return Dimensions(self.prior, self.table.names, len(self.summary.count))
+
+    def require_room(self, draws: int) -> None:
+        each = len(self.prior.groups) * len(self.summary.count) * (self.table.n_columns + 1)
+        if draws * each > MOST_GROUP_CELLS:
+            most = MOST_GROUP_CELLS // each
+            raise InputError(
+                f"draws of so many groups would pass 1 GiB; ask for at most {most:,} in all"
+            )
 
 
 def scaled_fit(fit: Fit, x: Any, sample_weight: Any, groups: Any, labels: Any) -> ScaledFit:

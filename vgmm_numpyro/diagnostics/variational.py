@@ -15,12 +15,10 @@ from vgmm_numpyro.diagnostics.drawing import corrected_draws, draws_from
 from vgmm_numpyro.diagnostics.export import groups_of, log_likelihood
 from vgmm_numpyro.diagnostics.pareto import tail_index
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit_of_own_rows
-from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.inference.estep.backend import e_step_for
 from vgmm_numpyro.support.extras import optional
 from vgmm_numpyro.support.values import take
 
-MOST_GROUP_CELLS = 2**27  # draws * G * K * (D + 1)
 UNCERTAINTIES = ("linear_response", "mean_field")
 _K_HAT_DRAWS, _FEWEST_K_HAT_DRAWS, _K_HAT_WORK = 2000, 200, 5e8
 
@@ -55,7 +53,7 @@ def to_arviz(
     draws, seed = whole_number("draws", draws, 1), whole_number("seed", seed, 0)
     rng = np.random.default_rng(seed)
     scaled = scaled_fit_of_own_rows(fit, x, sample_weight, groups, labels)
-    _require_room(scaled, draws)
+    scaled.require_room(draws)
     rows = exported_rows(scaled.table.values, draws, max_rows)
     attrs = {"uncertainty": uncertainty, "elbo": fit.elbo, "pareto_k": pareto_k(scaled, rng)}
     corrected = corrected_draws(scaled, draws, fit.learned, rng)
@@ -67,13 +65,6 @@ def to_arviz(
         each = [logsumexp(-log_likelihood(batch, table), axis=0) for batch in corrected]
         pointwise += logsumexp(-pointwise, axis=0) - logsumexp(each, axis=0)
     return arviz_data(found, scaled.dimensions, 1, rows, attrs)
-
-
-def _require_room(scaled: ScaledFit, draws: int) -> None:
-    each = len(scaled.prior.groups) * len(scaled.summary.count) * (scaled.table.n_columns + 1)
-    if draws * each > MOST_GROUP_CELLS:
-        most = MOST_GROUP_CELLS // each
-        raise InputError(f"draws of so many groups would pass 1 GiB; ask for at most {most:,}")
 
 
 def pareto_k(scaled: ScaledFit, rng: np.random.Generator) -> float:

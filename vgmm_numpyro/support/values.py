@@ -73,6 +73,11 @@ def joined(batches: Iterable[T], count: int) -> T:
     return whole  # type: ignore[return-value]
 
 
+def collected(members: Iterable[T], count: int) -> T:
+    """`stack` for so many members, with no second copy of them."""
+    return joined((map_arrays(lambda a: np.asarray(a)[None], each) for each in members), count)
+
+
 def copies(single: T, count: int) -> T:
     """A batch of one value."""
     return map_arrays(lambda array: np.broadcast_to(array, (count, *np.shape(array))), single)

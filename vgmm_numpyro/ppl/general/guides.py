@@ -29,6 +29,9 @@ AUTO_NORMAL = autoguide.AutoNormal
 
 
 def require_guide(guide: Any) -> None:
+    if isinstance(guide, autoguide.AutoGuide):
+        name = type(guide).__name__
+        raise InputTypeError(f"pass the class {name}, with any options bound by functools.partial")
     if guide is not None and not callable(guide):
         raise InputTypeError(f"a guide must be an autoguide's class or a function, not {guide!r}")
 

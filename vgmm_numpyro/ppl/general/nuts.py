@@ -17,6 +17,7 @@ from vgmm_numpyro.ppl.general.metric import Metric
 from vgmm_numpyro.ppl.general.target import Centring, Place, Target
 from vgmm_numpyro.ppl.general.traces import Sites
 from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.values import collected
 
 _ACCEPTANCE, _DEPTHS = 0.85, (4, 10)
 _UNKNOWN = np.float64(1e300)  # A potential so high that any path leaves it.
@@ -79,16 +80,22 @@ class Sampler:
         places = np.linspace(len(self._last) - 1, 0, chains).astype(int)
         return [self._last[place].state for place in places]
 
-    def chain(self, state: ParamInfo, count: int, every: int = 1) -> list[Draw]:
-        """It keeps one draw in `every`, with the steps and divergences of them all."""
-        draws, coordinates = [], jax.device_put((self.metric, self.centring))
-        for _ in range(count):
+    def chain(self, state: ParamInfo, count: int, every: int) -> tuple[dict[str, Any], ParamInfo]:
+        """One draw in `every`, with the steps and divergences of them all; and the last state."""
+        coordinates = jax.device_put((self.metric, self.centring))
+
+        def kept() -> dict[str, Any]:
+            nonlocal state
             steps, diverging = 0, False
             for _ in range(every):
-                state, *_, own = draw = self._next(state, coordinates, short=False)
+                state, values, _place, own = self._next(state, coordinates, short=False)
                 steps, diverging = steps + own["n_steps"], diverging | own["diverging"]
-            draws.append(draw._replace(statistics=own | {"n_steps": steps, "diverging": diverging}))
-        return draws
+            return {
+                "values": values,
+                "statistics": own | {"n_steps": steps, "diverging": diverging},
+            }
+
+        return collected((kept() for _ in range(count)), count), state
 
     def _potential(self, white: Array, coordinates: tuple[Metric, Centring]) -> Array:
         metric, centring = coordinates

@@ -1,18 +1,20 @@
 """What a run of any method gives, and the run of NUTS."""
 
+import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.stats import rankdata
 
-from vgmm_numpyro.ppl.general.nuts import Draw, Sampler
+from vgmm_numpyro.ppl.general.nuts import Sampler
 from vgmm_numpyro.ppl.general.traces import Sites
-from vgmm_numpyro.support.values import stack
+from vgmm_numpyro.support.values import concatenate
 
 MOST_DIVERGENT = 0.01
 _EFFECTIVE_DRAWS, _MOST_THINNING = 200, 8
+_MOST_JUDGED = 500  # of one site's entries
 
 
 class Run(NamedTuple):
@@ -29,38 +31,39 @@ class Run(NamedTuple):
     enumerated: bool = False
     """Whether the guide has the assignments, so that its ELBO is the closed form's bound."""
 
+    @property
+    def n_draws(self) -> int:
+        return len(next(iter(self.values.values())))
+
 
 def run_nuts(sampler: Sampler, draws: int, chains: int, persist: bool) -> Run:
     """So many draws in each chain. To `persist` is to run again, longer, while they are poor."""
-    began, states, every = time.perf_counter(), sampler.starts(chains), 1
+    began, every = time.perf_counter(), 1
+    states: Any = sampler.starts(chains)
     while True:
-        each = [sampler.chain(state, draws, every) for state in states]
-        flat = [draw for chain in each for draw in chain]
-        statistics = stack([draw.statistics for draw in flat])
-        shortfall = _shortfall(flat, chains) if persist and every < _MOST_THINNING else 0
-        diverges = statistics["diverging"].mean() > MOST_DIVERGENT
-        if not shortfall or (shortfall <= 1 and not diverges):
+        each, states = zip(*(sampler.chain(state, draws, every) for state in states), strict=True)
+        values, statistics = concatenate(each).values()
+        if not persist or every == _MOST_THINNING:
             break
-        states, sampler.step = [chain[-1].state for chain in each], sampler.step / (1 + diverges)
-        every = min(every * int(max(np.ceil(1.3 * shortfall), 2)), _MOST_THINNING)
-    values, seconds = stack([draw.values for draw in flat]), time.perf_counter() - began
-    seconds += sampler.warm_up_seconds
+        shortfall = min(_EFFECTIVE_DRAWS, draws * chains / 5) / mixing(values, chains)[0]
+        diverges = statistics["diverging"].mean() > MOST_DIVERGENT
+        if shortfall <= 1 and not diverges:
+            break
+        sampler.step /= 1 + diverges
+        every = min(every * max(math.ceil(1.3 * shortfall), 2), _MOST_THINNING)
+    seconds = time.perf_counter() - began + sampler.warm_up_seconds
     return Run("nuts", values, chains, statistics, sampler.compile_seconds, seconds)
 
 
-def mixing(draws: np.ndarray, chains: int) -> tuple[float, float]:
+def mixing(sites: Sites, chains: int) -> tuple[float, float]:
     """The fewest effective draws and the highest split R-hat, by rank, of any entry that varies."""
-    varying = (flat := draws.reshape(len(draws), -1))[:, np.ptp(flat, axis=0) > 0]
-    if not varying.size or len(draws) < 4 * chains:
-        return len(draws), 1.0
+    flat = [draws.reshape(len(draws), -1) for draws in sites.values()]
+    some = np.hstack([draws[:, :: draws.shape[1] // _MOST_JUDGED + 1] for draws in flat])
+    varying = some[:, np.ptp(some, axis=0) > 0]
+    if len(some) < 4 * chains or not varying.size:
+        return len(some), 1.0
     ranks = rankdata(varying, axis=0).reshape(chains, -1, varying.shape[1])
     with np.errstate(all="ignore"):
         effective, r_hat = effective_sample_size(ranks), split_gelman_rubin(ranks)
     # Draws that alternate can make the estimate negative.
-    return float(np.where(effective > 0, effective, len(draws)).min()), float(r_hat.max())
-
-
-def _shortfall(draws: list[Draw], chains: int) -> float:
-    """How many times as many effective draws are wanted."""
-    effective, _ = mixing(np.array([draw.place.point for draw in draws]), chains)
-    return min(_EFFECTIVE_DRAWS, len(draws) / 5) / effective
+    return float(np.where(effective > 0, effective, len(some)).min()), float(r_hat.max())

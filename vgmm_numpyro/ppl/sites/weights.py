@@ -26,7 +26,9 @@ def sticks(prior: StickBreaking, rows: Observed) -> Array:
         return model.sample_weights(Dirichlet(prior.concentration), rows)
     shares = numpyro.sample("sticks", _betas(prior).to_event())
     # In logarithms, because a product of small remainders would underflow.
-    log_weights = jnp.pad(jnp.log(shares), (0, 1)) + jnp.pad(jnp.log1p(-shares).cumsum(), (1, 0))
+    in_plates = [(0, 0)] * (shares.ndim - 1)
+    log_weights = jnp.pad(jnp.log(shares), [*in_plates, (0, 1)])
+    log_weights += jnp.pad(jnp.log1p(-shares).cumsum(-1), [*in_plates, (1, 0)])
     numpyro.deterministic("weights", jnp.exp(log_weights))
     return log_weights
 

@@ -43,12 +43,12 @@ class Border:
     @cached_property
     def contrast(self) -> float:
         """The part of `distance` that comes from their shapes."""
-        return float(log_det(self._root) - sum(map(log_volume, self._sides))) / 2
+        return float(self._pooled[0] - sum(map(log_volume, self._sides))) / 2
 
     @cached_property
     def distance(self) -> float:
         """Bhattacharyya's: minus the logarithm of their overlap."""
-        return float(self._white_gap @ self._white_gap) / 8 + self.contrast
+        return self._pooled[1] / 8 + self.contrast
 
     @cached_property
     def gain(self) -> float:
@@ -61,16 +61,16 @@ class Border:
     def valley(self) -> Valley:
         """In the rows as they fall along Fisher's discriminant."""
         counts = np.array([side.weight for side in self._sides])
-        squares, columns = self._white_gap @ self._white_gap, len(self._white_gap)
+        (_, squares, discriminant), columns = self._pooled, len(self.first.mean)
         # The direction was chosen for these rows, so they look further apart than they are.
-        fitted = 0 if isinstance(self._root, Diagonal) else columns - 1
+        fitted = 0 if isinstance(self.first.scatter, Diagonal) else columns - 1
         shrunk = squares * (1 - fitted / (counts.sum() + self.prior_dof))
         shrunk -= (columns - 1) * (1 / counts).sum()
         if shrunk <= 1:
             return Valley(0, 0)
         if shrunk > (_BINS / 2) ** 2:  # Each is within a bin or two, so bins would understate it.
             return Valley(np.inf, np.inf)
-        direction = self._white_gap @ lower_inverse(self._root) / squares
+        direction = discriminant / squares
         variances = [direction @ covariance(side) @ direction for side in self._sides]
         widths = np.sqrt(np.maximum(variances, TINY) * squares / shrunk)
         edges = np.linspace(-2 * widths[0], 1 + 2 * widths[1], _BINS + 1)
@@ -81,12 +81,14 @@ class Border:
         return self.first, self.second
 
     @cached_property
-    def _root(self) -> Float[Array, "D D"]:
-        return safe_cholesky((covariance(self.first) + covariance(self.second)) / 2)
+    def _pooled(self) -> tuple[float, float, Float[Array, " D"]]:
+        """Their mean covariance's log determinant, their squared distance, and Fisher's direction.
 
-    @cached_property
-    def _white_gap(self) -> Float[Array, " D"]:
-        return lower_inverse(self._root) @ (self.second.mean - self.first.mean)
+        The matrix is not kept, since there are ten borders for each component.
+        """
+        root = safe_cholesky((covariance(self.first) + covariance(self.second)) / 2)
+        gap = (whitening := lower_inverse(root)) @ (self.second.mean - self.first.mean)
+        return float(log_det(root)), float(gap @ gap), gap @ whitening
 
 
 def covariance(rows: Moments) -> Float[Array, "... D D"]:
