@@ -47,6 +47,19 @@ def test_each_row_may_have_its_own_covariance(columns, gaps):
     assert assigned == pytest.approx(each[np.arange(5), z].sum())
 
 
+@pytest.mark.parametrize("apart", [3, 1e7])
+def test_many_rows_have_scipys_density_however_far_apart(apart):
+    rng, prior = np.random.default_rng(0), textbook_prior(3, [1, 1])
+    means, covariances = np.array([[0.0] * 3, [apart] * 3]), [random_spd(rng, 3) for _ in "ab"]
+    x = rng.normal(means.repeat(2000, 0))
+    each = [
+        stats.multivariate_normal(*own).logpdf(x) for own in zip(means, covariances, strict=True)
+    ]
+    parts = x, np.zeros(2), (means, np.linalg.inv(covariances)), prior
+    found = density(lambda: blocks.marginal_likelihood(*parts))
+    assert found == pytest.approx(special.logsumexp(each, axis=0, b=0.5).sum(), abs=1e-5)
+
+
 @pytest.mark.parametrize("kind", [{}, {"covariance": "spherical", "process": "stick_breaking"}])
 def test_a_plate_gives_each_member_its_own_mixture(kind):
     prior = textbook_prior(2, [1, 2, 3], **kind)

@@ -31,6 +31,7 @@ _OF_BLOCKS = {
     "prior_group_base": _MATRIX[:1],
     "prior_log_width": _MATRIX[1:2],
 }
+_DRAWN_AS = {"covariance": "precision"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Dimensions:
         known = _OF_BLOCKS.get(name, ())
         if not known or shape[-len(known) :] != tuple(len(self.coordinates[n]) for n in known):
             return unnamed
-        leading, plates = shape[: -len(known)], self.plates.get(name, ())
+        leading, plates = shape[: -len(known)], self.plates.get(_DRAWN_AS.get(name, name), ())
         if len(plates) == len(leading):
             return [*plates, *known]
         by_group = leading == (len(self.prior.groups),)

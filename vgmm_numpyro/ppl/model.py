@@ -93,7 +93,7 @@ def observe_mixture(prior: Any, log_weights: Array, components: Any, rows: Obser
 @singledispatch
 def row_distribution(prior: Any, components: Any, rows: Observed, guided: bool) -> Any:
     """x_n ~ Normal(mu_z, Lambda_z^-1), 10.38, as a function of z. None stands for every z."""
-    if not is_exact(rows) or components[1].ndim > 3:
+    if not (guided and is_exact(rows)) or components[1].ndim > 3:
         return row_normal(components, rows, guided)  # The same, with rounding, gaps and more.
 
     def normal(z: Array) -> dist.Distribution:

@@ -13,10 +13,9 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from vgmm_numpyro.ppl.algebra import eliminated, log_det, squared_distances
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.support.arrays import Array
-
-_FEW_COLUMNS = 4
 
 
 def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
@@ -74,14 +73,8 @@ class RowNormal(dist.MultivariateNormal):
     def squares_and_peak(self, value: Array) -> tuple[Array, Array]:
         """The row's mean squared distance, and what its score would be at a distance of 0."""
         filled, rounding, of_gaps = self._terms(value)
-        offset, columns = filled - self.loc, range(value.shape[-1])
-        peak = (_log_det(self.precision) - len(columns) * math.log(2 * math.pi)) / 2
-        pull: Array
-        if len(columns) > _FEW_COLUMNS:
-            pull = jnp.einsum("...ab,...b->...a", self.precision, offset)
-        else:
-            pull = sum(self.precision[..., j] * offset[..., j, None] for j in columns)
-        return (pull * offset).sum(-1) + rounding, peak + of_gaps
+        peak = (log_det(self.precision) - value.shape[-1] * math.log(2 * math.pi)) / 2
+        return squared_distances(filled, self.loc, self.precision) + rounding, peak + of_gaps
 
     def _terms(self, value: Array) -> tuple[Array, Array, Array]:
         """The filled row, what rounding adds to its squared distance, and the gaps' own term."""
@@ -90,33 +83,8 @@ class RowNormal(dist.MultivariateNormal):
             return value, variances.sum(-1), 0.0
         (mean, precision), gap, known = self.fill, jnp.isnan(value), jnp.nan_to_num(value)
         both = gap[..., :, None] & gap[..., None, :]
-        inverse, log_det = _eliminated(jnp.where(both, precision, jnp.eye(value.shape[-1])))
+        inverse, of_inverse = eliminated(jnp.where(both, precision, jnp.eye(value.shape[-1])))
         pull = (inverse * both) @ (precision @ jnp.where(gap, 0, known - mean)[..., None])
-        entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - log_det
+        entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - of_inverse
         of_gaps = (entropy - (self.precision * inverse * both).sum((-2, -1))) / 2
         return jnp.where(gap, mean - pull[..., 0], known), (variances * ~gap).sum(-1), of_gaps
-
-
-def _log_det(matrix: Array) -> Array:
-    """LAPACK is slow to start on each of many small matrices, so those go pivot by pivot."""
-    if matrix.shape[-1] > _FEW_COLUMNS:
-        return 2 * jnp.log(jnp.linalg.cholesky(matrix).diagonal(0, -2, -1)).sum(-1)
-    total: Array = 0.0
-    while matrix.size:
-        pivot, rest = matrix[..., :1, :1], matrix[..., 1:, 1:]
-        total += jnp.log(pivot[..., 0, 0])
-        matrix = rest - matrix[..., 1:, :1] * matrix[..., :1, 1:] / pivot
-    return total
-
-
-def _eliminated(matrix: Array) -> tuple[Array, Array]:
-    """The inverse and log determinant by Gauss-Jordan, since LAPACK can deadlock JAX 0.10."""
-    size = matrix.shape[-1]
-    augmented = jnp.concatenate([matrix, jnp.broadcast_to(jnp.eye(size), matrix.shape)], -1)
-    log_det: Array = 0.0
-    for j, is_pivot in enumerate(np.eye(size, dtype=bool)[..., None]):
-        pivot = augmented[..., j, j]
-        row = augmented[..., [j], :] / pivot[..., None, None]
-        augmented = jnp.where(is_pivot, row, augmented - augmented[..., [j]] * row)
-        log_det += jnp.log(pivot)
-    return augmented[..., size:], log_det

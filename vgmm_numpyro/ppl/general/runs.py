@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
@@ -10,10 +10,10 @@ from scipy.stats import rankdata
 
 from vgmm_numpyro.ppl.general.nuts import Sampler
 from vgmm_numpyro.ppl.general.traces import Sites
-from vgmm_numpyro.support.values import concatenate
+from vgmm_numpyro.support.values import concatenate, take
 
 MOST_DIVERGENT = 0.01
-_EFFECTIVE_DRAWS, _MOST_THINNING = 200, 8
+_EFFECTIVE_DRAWS, _MOST_THINNING = 400, 8
 _MOST_JUDGED = 500  # of one site's entries
 
 
@@ -39,18 +39,21 @@ class Run(NamedTuple):
 def run_nuts(sampler: Sampler, draws: int, chains: int, persist: bool) -> Run:
     """So many draws in each chain. To `persist` is to run again, longer, while they are poor."""
     began, every = time.perf_counter(), 1
-    states: Any = sampler.starts(chains)
+    each = [sampler.chain(state, draws, every) for state in sampler.starts(chains)]
     while True:
-        each, states = zip(*(sampler.chain(state, draws, every) for state in states), strict=True)
-        values, statistics = concatenate(each).values()
+        values, statistics = concatenate([kept for kept, _ in each]).values()
         if not persist or every == _MOST_THINNING:
             break
-        shortfall = min(_EFFECTIVE_DRAWS, draws * chains / 5) / mixing(values, chains)[0]
+        shortfall = min(_EFFECTIVE_DRAWS, draws * chains * 0.4) / mixing(values, chains)[0]
         diverges = statistics["diverging"].mean() > MOST_DIVERGENT
         if shortfall <= 1 and not diverges:
             break
-        sampler.step /= 1 + diverges
-        every = min(every * max(math.ceil(1.3 * shortfall), 2), _MOST_THINNING)
+        longer = min(2 ** max(math.ceil(math.log2(shortfall)), 1), _MOST_THINNING // every)
+        every, sampler.step = every * longer, sampler.step / (1 + diverges)
+        still_good = np.arange(0, 0 if diverges else draws - 1, longer)
+        for n, (kept, state) in enumerate(each):
+            more, state = sampler.chain(state, draws - len(still_good), every)
+            each[n] = concatenate([take(kept, still_good), more]), state
     seconds = time.perf_counter() - began + sampler.warm_up_seconds
     return Run("nuts", values, chains, statistics, sampler.compile_seconds, seconds)
 
