@@ -1,7 +1,7 @@
 """A linear map that makes a posterior round, learned from draws and their gradients.
 
 For a normal posterior, the gradients' covariance is the inverse of the draws'. The two together
-find its shape from far fewer draws than either alone, as in the nutpie sampler.
+find its shape from far fewer draws than either alone.
 """
 
 from __future__ import annotations

@@ -2,8 +2,8 @@
 
 Under a hierarchical prior, a site's spread changes with the sites above it, and no one step size
 suits it. So each coordinate is measured from its conditional posterior: its prior, as a normal,
-times a fixed normal that stands for the data below it (Kleppe, 2019). That is the centred form
-where the data are strong, and the non-centred form where they are weak.
+times a fixed normal that stands for the data below it. That is the centred form where the data
+are strong, and the non-centred form where they are weak.
 """
 
 from __future__ import annotations
