@@ -107,6 +107,15 @@ def test_spreads_match_nuts_for_overlapping_groups_with_gaps():
     assert_allclose(simulated, fit.group("u").mean, atol=0.05)
 
 
+@pytest.mark.slow
+def test_nuts_takes_everything_at_once():
+    x = with_gaps(X, 0.05)
+    fit = vg.fit(x, 3, covariance="diagonal", vary="means", **EVERYTHING)
+    draws = vg.nuts(fit, x, 200, 1, **EVERYTHING).posterior["group_mean"]
+    assert list(draws["group"]) == list("abcd")
+    assert np.abs((draws.mean("draw") - fit.group_means) / draws.std("draw")).max() < 1
+
+
 def test_traced_arguments_mean_what_concrete_ones_do():
     fit = vg.fit(X, 3, groups=GROUP)
     sites = {"weights": fit.group_weights, "mean": fit.means, "group_mean": fit.group_means}

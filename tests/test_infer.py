@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from cases import blobs, random_problem, random_spd, textbook_prior
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,7 +17,7 @@ from scipy import stats
 
 import vgmm_numpyro as vg
 from vgmm_numpyro import blocks
-from vgmm_numpyro.diagnostics.inferring import Inference
+from vgmm_numpyro.diagnostics.infer import Inference
 from vgmm_numpyro.ppl.general.charts import chart_of
 from vgmm_numpyro.ppl.general.runs import Run
 
@@ -192,6 +193,35 @@ def test_the_export_is_whole_and_its_likelihood_is_scipys(conjugate):
     assert az.loo(data).p_loo > 0 if az.__version__.startswith("0.") else az.loo(data).p > 0
 
 
+def test_rows_are_scored_alike_in_any_number_and_exported_as_the_fits_are():
+    x, weight = pd.DataFrame(blobs(rows=20)[0], columns=["a", "b"]), np.arange(60) % 3
+    fit = vg.fit(x, prior=textbook_prior(2, [1, 1, 1], mean_precision=0.01), sample_weight=weight)
+
+    def model(x, weight=None):
+        mean, precision = blocks.components(fit.prior)
+        numpyro.factor("shrink", -(mean[:, 0] ** 2))
+        with_outliers = (
+            jnp.vstack([mean, np.zeros(2)]),
+            jnp.vstack([precision, np.eye(2)[None] / 99]),
+        )
+        blocks.likelihood(x, np.log([33, 33, 33, 1]), with_outliers, fit.prior, weight)
+
+    inference = Inference(model, [x, weight], {}, fit, None, 0)
+    values = {name: a[None] for name, a in inference.target.first_values.items()}
+    result = inference.result(Run("svi", values, 1, {"log_ratio": np.zeros(1)}, 0, 0))
+    assert_allclose(result.log_prob(x[:3]), result.log_prob(x[:4])[:3])
+    assert result.predict_proba(x.to_numpy() + 30)[:, 3].min() > 0.99
+    data = result.to_arviz()
+    assert data.posterior["mean"].dims[2:] == ("component", "feature")
+    assert data.observed_data["x"].equals(
+        vg.to_arviz(fit, x, 1, sample_weight=weight).observed_data["x"]
+    )
+    with pytest.raises(vg.InputError, match="put them in the fit's order"):
+        result.log_prob(x[["b", "a"]])
+    with pytest.raises(vg.InputError, match="the prior is for rows of 2 columns"):
+        result.log_prob(np.ones(2))
+
+
 def discrete(x):
     numpyro.sample("x", dist.Normal(numpyro.sample("z", dist.Bernoulli(0.5))), obs=x)
 
@@ -208,6 +238,9 @@ def plain(x):
         (discrete, {}, "'z' is discrete"),
         (lambda x: numpyro.sample("mu", dist.Normal()), {}, "observes nothing"),
         (lambda x: plain(x * jnp.nan), {}, "not finite at the start"),
+        (lambda x: numpyro.param("p", 0.0), {}, "'p' has no prior"),
+        (lambda x: numpyro.sample("b", dist.Normal()) * pd.Series(x), {}, "to_numpy"),
+        (lambda x: vg.model(x, textbook_prior(1, [1, 1])), {}, "start has means of"),
         (plain, {"method": "laplace"}, "method must be one of"),
         (plain, {"method": "nuts", "guide": AutoNormal}, "a guide needs"),
         (plain, {"guide": AutoNormal(plain)}, "pass the class AutoNormal"),

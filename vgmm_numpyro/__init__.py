@@ -15,12 +15,12 @@ from vgmm_numpyro.support.arrays import namespace, special
 
 if TYPE_CHECKING:
     from vgmm_numpyro import blocks, plots
-    from vgmm_numpyro.diagnostics.compared import Comparison
-    from vgmm_numpyro.diagnostics.comparison import compare
+    from vgmm_numpyro.diagnostics.compare import compare
+    from vgmm_numpyro.diagnostics.comparison import Comparison
     from vgmm_numpyro.diagnostics.cross_check import CrossCheck, cross_check
     from vgmm_numpyro.diagnostics.datasets import sites_to_arviz
+    from vgmm_numpyro.diagnostics.infer import infer
     from vgmm_numpyro.diagnostics.inferred import Inferred
-    from vgmm_numpyro.diagnostics.inferring import infer
     from vgmm_numpyro.diagnostics.sampling import nuts
     from vgmm_numpyro.diagnostics.variational import to_arviz
     from vgmm_numpyro.frontends.report.page import write_report
@@ -33,10 +33,10 @@ if TYPE_CHECKING:
 _LAZY = {
     "write_report": "frontends.report.page",
     "sites_to_arviz": "diagnostics.datasets",
-    "infer": "diagnostics.inferring",
+    "infer": "diagnostics.infer",
     "Inferred": "diagnostics.inferred",
-    "Comparison": "diagnostics.compared",
-    "compare": "diagnostics.comparison",
+    "Comparison": "diagnostics.comparison",
+    "compare": "diagnostics.compare",
     "nuts": "diagnostics.sampling",
     "to_arviz": "diagnostics.variational",
     "CrossCheck": "diagnostics.cross_check",

@@ -21,6 +21,7 @@ from vgmm_numpyro.support.softmax import log_sum_exp
 MOST_PAIRED_ROWS = 2**14  # Their matrix is then 2 GiB.
 _NEGLIGIBLE = math.log(1000)  # in nats below the best K
 _NEGLIGIBLE_IN_A_ROW = 2
+_CLOSED_FORM: dict[str, Any] = {"method": "cavi", "batch_size": None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +92,7 @@ def average(x: Any, components: int | Iterable[int] | None = None, **options: An
             if fewer := [k for k in fits if k < size]:  # The search leaves more empty than is best.
                 shares = fits[max(fewer)].responsibilities(x, groups=options.get("groups"))
                 padded = np.pad(shares, [(0, 0), (0, size - max(fewer))])
-                rivals.append(fit(x, init=padded, **options))
+                rivals.append(fit(x, init=padded, **options | _CLOSED_FORM))
             fits[size] = max(rivals, key=log_posterior)
         return fits[size]
 
@@ -99,7 +100,8 @@ def average(x: Any, components: int | Iterable[int] | None = None, **options: An
         poor = 0
         for size in sizes:
             gap = max(map(log_posterior, fits.values())) - log_posterior(at(size))
-            if (poor := (poor + 1) * (gap > _NEGLIGIBLE)) == _NEGLIGIBLE_IN_A_ROW:
+            poor = poor + 1 if gap > _NEGLIGIBLE else 0
+            if poor == _NEGLIGIBLE_IN_A_ROW:
                 return
 
     if not sizes:
@@ -120,7 +122,7 @@ def log_posterior(fit: Fit) -> float:
 def _sizes(components: Any) -> list[int]:
     if components is None:
         return []
-    if not isinstance(components, Iterable):
+    if isinstance(components, str) or not isinstance(components, Iterable):
         return list(range(1, checked_components(components) + 1))
     if isinstance(components, Mapping) or not (listed := list(components)):
         raise InputError("components must be the largest K, or a list of at least one")

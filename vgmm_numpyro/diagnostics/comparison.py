@@ -1,215 +1,109 @@
-"""`vg.compare`: what each way of inference costs, and what it gets wrong."""
+"""`Comparison`: what `vg.compare` found."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
-from scipy.optimize import linear_sum_assignment
 
 from vgmm_numpyro.api.fit import Fit
-from vgmm_numpyro.api.fitting import fit, warn_if_local
-from vgmm_numpyro.api.options import METHODS, Settings
-from vgmm_numpyro.api.solver import solve
-from vgmm_numpyro.data.arguments import checked_batch_size, one_of
-from vgmm_numpyro.diagnostics.compared import Comparison, Outcome
-from vgmm_numpyro.diagnostics.datasets import arviz_data, exported_rows
-from vgmm_numpyro.diagnostics.dimensions import Arrays
-from vgmm_numpyro.diagnostics.drawing import corrected_draws, draws_from
-from vgmm_numpyro.diagnostics.export import groups_of, variables
-from vgmm_numpyro.diagnostics.inferring import Inference
-from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
-from vgmm_numpyro.errors import InputError, InputTypeError
-from vgmm_numpyro.parts.draws import Draws
-from vgmm_numpyro.parts.model import Model
-from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import Summary
-from vgmm_numpyro.ppl.general.guides import AUTO_NORMAL, require_guide
-from vgmm_numpyro.ppl.general.runs import Run
-from vgmm_numpyro.ppl.model import model
-from vgmm_numpyro.support.values import joined
+from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
+from vgmm_numpyro.errors import InputError
 
-ALL_METHODS = (*METHODS, "auto_normal", "nuts")
-_DRAWS, _CHAINS, _SMOOTHING = 4000, 4, 100
-_COLUMNS = ["elbo", "gap", "kl", "steps", "compile_s", "run_s"]
-_COLUMNS += ["mean_error", "width_ratio", "corrected_width_ratio"]
+_MOST_PANELS = 12
 
 
-def compare(
-    x: Any,
-    components: int | None = None,
-    prior: Prior | None = None,
-    methods: Sequence[str] = ALL_METHODS,
-    *,
-    guides: Mapping[str, Any] | None = None,
-    covariance: str | None = None,
-    tails: str | None = None,
-    family: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    vary: Any = None,
-    labels: Any = None,
-    init: Any = None,
-    batch_size: int | None = None,
-    seed: int = 0,
-) -> Comparison:
-    """Run several methods on one model, under one prior.
+class Outcome(NamedTuple):
+    """One method's draws, with the components in the closed form's order."""
 
-    `guides` names more: each is an autoguide's class, or a function with the arguments of
-    `vg.guide`. The other arguments are those of `vg.fit`.
+    posterior: Arrays
+    to_arviz: Callable[[], Any]
+    other_bound: bool = False
+    """Whether its ELBO has the assignments summed out."""
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The result of `vg.compare`.
+
+    Attributes:
+        table: A pandas frame with one row for each method.
+        fits: The `Fit` of each method that has one.
+        traces: Each optimiser's seconds and ELBO as it ran, (points, 2).
     """
-    methods, guides = _checked(methods, guides)
-    by_row = {"sample_weight": sample_weight, "groups": groups, "labels": labels}
-    kind: dict[str, Any] = {
-        "covariance": covariance,
-        "tails": tails,
-        "family": family,
-        "vary": vary,
-    }
-    default = fit(x, components, prior=prior, init=init, seed=seed, **kind, **by_row)
-    # One update from `init` or k-means, under that fit's prior.
-    start = fit(
-        x, prior=default.prior, init=init, method="natural", tol=0, max_iter=1, seed=seed, **by_row
-    )
-    if init is None:  # What the prior says of each component is in the default's order.
-        order = _order_like(start.posterior, default.summary)
-        start = replace(start, posterior=start.posterior.relabelled(order))
-    race = _Race(x, by_row, seed)
-    for method in dict.fromkeys(["cavi", *(m for m in methods if m in METHODS)]):
-        race.optimise(method, start, batch_size)
-    warn_if_local(race.fits["cavi"], default)
-    if guides or "nuts" in methods:
-        inference = race.inference()
-        for name, guide in guides.items():
-            race.add(name, inference, inference.svi(guide, _DRAWS))
-    if "nuts" in methods:
-        race.add("nuts", inference, inference.nuts(_DRAWS // _CHAINS, _CHAINS))
-        race.judge_by_nuts()
 
-    index = pandas.Index(methods, name="method")
-    origins: dict[str, Any] = {"learned": default.learned, "estimated": default.estimated}
-    return Comparison(
-        pandas.DataFrame([race.rows[m] for m in methods], index, _COLUMNS),
-        {m: replace(race.fits[m], **origins) for m in methods if m in race.fits},
-        {m: race.traces[m] for m in methods if m in race.traces},
-        {m: race.outcomes[m] for m in methods},
-        race.scaled["cavi"].dimensions,
-    )
+    table: Any
+    fits: dict[str, Fit]
+    traces: dict[str, np.ndarray]
+    _outcomes: dict[str, Outcome]
+    _dimensions: Dimensions
 
+    @cached_property
+    def draws(self) -> dict[str, Any]:
+        """Each method's own draws, as ArviZ data."""
+        return {method: each.to_arviz() for method, each in self._outcomes.items()}
 
-def _checked(methods: Any, guides: Any) -> tuple[list[str], dict[str, Any]]:
-    """Every row's name, and the guide of each that has one."""
-    if not isinstance(guides := {} if guides is None else guides, Mapping):
-        raise InputTypeError(f"guides must be a dict of name to guide, not {guides!r}")
-    if not (methods or guides):
-        raise InputError(f"methods must name some of {', '.join(ALL_METHODS)}")
-    methods = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-    for method in methods:
-        one_of("each method", method, ALL_METHODS)
-    for name, guide in guides.items():
-        require_guide(guide)
-        if name in ALL_METHODS:
-            raise InputError(f"{name!r} is the name of a method, so give your guide another")
-    built_in = {"auto_normal": AUTO_NORMAL} if "auto_normal" in methods else {}
-    return [*methods, *guides], built_in | dict(guides)
+    @cached_property
+    def parameters(self) -> Any:
+        """A pandas frame with a row for each parameter, and each method's "mean" and "sd"."""
+        columns = {}
+        for method, each in self._outcomes.items():
+            entries = dict(self._entries(each.posterior))
+            columns[method, "mean"] = {name: draws.mean() for name, draws in entries.items()}
+            columns[method, "sd"] = {name: draws.std() for name, draws in entries.items()}
+        return pandas.DataFrame(columns).rename_axis(index="parameter", columns=["method", None])
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the ELBO against time, compilation aside, and return the axes."""
+        from vgmm_numpyro.plots.methods import traces  # Matplotlib is slow to import.
 
-def _order_like(posterior: Model, summary: Summary) -> np.ndarray:
-    """Which component best explains the rows of each of the summary's."""
-    return linear_sum_assignment(posterior.log_joint().total(summary), maximize=True)[1]
+        return traces(self.traces, self._other_bounds, ax)
 
+    def plot_posteriors(self, parameters: Sequence[str] | None = None) -> Any:
+        """Overlay the methods' marginals, and return the array of axes.
 
-class _Race:
-    """Each method's results so far. The closed form runs first, and the rest go by its labels."""
+        `parameters` are names such as "mean", or rows of `.parameters`. By default, the first 12.
+        """
+        from vgmm_numpyro.plots.methods import marginals
 
-    def __init__(self, x: Any, by_row: dict[str, Any], seed: int) -> None:
-        self.x, self.by_row, self.seed, self.rng = x, by_row, seed, np.random.default_rng(seed)
-        self.rows: dict[str, dict[str, float]] = {}
-        self.fits: dict[str, Fit] = {}
-        self.scaled: dict[str, ScaledFit] = {}
-        self.traces: dict[str, np.ndarray] = {}
-        self.outcomes: dict[str, Outcome] = {}
+        draws = {m: dict(self._entries(each.posterior)) for m, each in self._outcomes.items()}
+        names = list(self.parameters.index)
+        wanted = (
+            [parameters]
+            if isinstance(parameters, str)
+            else list(() if parameters is None else parameters)
+        )
+        shown = [] if wanted else names[:_MOST_PANELS]
+        for asked in wanted:
+            if not (found := [name for name in names if asked in (name, name.split("[")[0])]):
+                raise InputError(f"there is no parameter {asked!r}; see the rows of .parameters")
+            shown += found
+        return marginals({name: {m: own[name] for m, own in draws.items()} for name in shown})
 
-    def optimise(self, method: str, start: Fit, batch_size: int | None) -> None:
-        table = scaled_fit(start, self.x, **self.by_row).table
-        table = table.discounted(1 / start.design_effect)  # As it was given.
-        batch = checked_batch_size(batch_size, len(table.values))
-        settings = Settings(start.n_components, start, self.seed, method)
-        settings = replace(settings, batch_size=None if method == "cavi" else batch)
-        began = time.perf_counter()
-        solve(table, start.prior, replace(settings, max_iter=1))  # This compiles what is needed.
-        compile_seconds = time.perf_counter() - began
-        found, _, seconds = solve(table, start.prior, settings)
-        self.fits[method], self.traces[method] = found, np.column_stack([seconds, found.elbo_trace])
-        scaled = self.scaled[method] = scaled_fit(found, self.x, **self.by_row)
-        self.rows[method] = {
-            "elbo": found.elbo,
-            "gap": self.fits["cavi"].elbo - found.elbo,
-            "kl": max(float(scaled.posterior.kl(self.scaled["cavi"].posterior)), 0),
-            "steps": found.n_iter,
-            "compile_s": compile_seconds,
-            "run_s": seconds[-1],
-        }
-        self.outcomes[method] = self._of_closed_form(scaled)
+    def __repr__(self) -> str:
+        formats = {"elbo": "{:.3f}".format, "steps": "{:.0f}".format}
+        text = self.table.dropna(axis=1, how="all").to_string(
+            formatters=formats, float_format="{:.3g}".format, na_rep=""
+        )
+        note = "sums the assignments out, so its ELBO is a different bound from the closed form's."
+        return "\n".join([text, *(f"{method} {note}" for method in self._other_bounds)])
 
-    def inference(self) -> Inference:
-        """For `vg.model` in the user's units, which is what a guide of theirs expects."""
-        closed_form = self.fits["cavi"]
-        arguments = np.asarray(closed_form.matching_table(self.x).values), closed_form.prior
-        given = {name: each for name, each in self.by_row.items() if each is not None}
-        return Inference(model, arguments, given, closed_form, None, self.seed)
+    @property
+    def _other_bounds(self) -> list[str]:
+        return [method for method, each in self._outcomes.items() if each.other_bound]
 
-    def add(self, name: str, inference: Inference, run: Run) -> None:
-        row = self.rows[name] = {"compile_s": run.compile_seconds, "run_s": run.seconds}
-        if run.elbos is None:
-            row["steps"] = run.statistics["n_steps"].sum()
-        else:
-            elbos = np.nanmean(run.elbos.reshape(-1, _SMOOTHING), axis=1)
-            seconds = np.linspace(0, run.seconds, len(elbos) + 1)[1:]
-            self.traces[name] = np.column_stack([seconds, elbos])
-            row |= {"elbo": elbos[-1], "steps": len(run.elbos)}
-        if run.enumerated:
-            row["gap"] = self.fits["cavi"].elbo - row["elbo"]
-        result, other_bound = inference.result(run), run.elbos is not None and not run.enumerated
-        self.outcomes[name] = Outcome(result.posterior, result.to_arviz, other_bound)
-
-    def judge_by_nuts(self) -> None:
-        for method, row in self.rows.items():
-            row["mean_error"], row["width_ratio"] = self._against(self.outcomes[method].posterior)
-        for method, own in self.scaled.items():
-            corrected = self._variables(own, corrected_draws(own, _DRAWS, frozenset(), self.rng))
-            self.rows[method]["corrected_width_ratio"] = self._against(corrected)[1]
-
-    def _of_closed_form(self, scaled: ScaledFit) -> Outcome:
-        def batches() -> Iterable[Draws]:  # The same draws each time, so that none need be kept.
-            return draws_from(scaled.posterior, scaled, _DRAWS, np.random.default_rng(seed))
-
-        def to_arviz() -> Any:
-            rows = exported_rows(scaled.table.values, _DRAWS, None)
-            groups = groups_of(scaled, batches(), _DRAWS, rows, np.random.default_rng(seed + 1))
-            groups["posterior"] = self._in_order(scaled, groups["posterior"])
-            return arviz_data(groups, scaled.dimensions, 1, rows, {})
-
-        seed = int(self.rng.integers(2**62))
-        return Outcome(self._variables(scaled, batches()), to_arviz)
-
-    def _variables(self, scaled: ScaledFit, batches: Iterable[Draws]) -> Arrays:
-        return self._in_order(scaled, joined((variables(scaled, d) for d in batches), _DRAWS))
-
-    def _in_order(self, scaled: ScaledFit, draws: Arrays) -> Arrays:
-        order = _order_like(scaled.posterior, self.scaled["cavi"].summary)
-        return scaled.dimensions.in_order(draws, order[None])
-
-    def _against(self, posterior: Arrays) -> tuple[float, float]:
-        """Over the means: the RMS error in NUTS's deviations, and the typical ratio of widths."""
-        reference, exact = self.scaled["cavi"], self.outcomes["nuts"].posterior
-        name = reference.prior.family.site if reference.prior.family else "mean"
-        ours, theirs = (each[name][:, reference.summary.active] for each in (posterior, exact))
-        errors = (ours.mean(0) - theirs.mean(0)) / theirs.std(0)
-        with np.errstate(divide="ignore"):  # A guide may be a point.
-            ratio = np.exp(np.log(ours.std(0) / theirs.std(0)).mean())
-        return float(np.sqrt((errors**2).mean())), float(ratio)
+    def _entries(self, posterior: Arrays) -> Iterator[tuple[str, np.ndarray]]:
+        """The draws of each number, the weights first. A covariance's come once."""
+        coordinates = self._dimensions.coordinates
+        names = sorted(posterior.keys() - {"precision"}, key=lambda n: (posterior[n].ndim, n))
+        for name in sorted(names, key=lambda name: name != "weights"):
+            dims = self._dimensions.of(name, (array := posterior[name]).shape[1:])
+            for index in np.ndindex(array.shape[1:]):
+                if dims[-1] != "other_feature" or index[-2] <= index[-1]:
+                    pairs = zip(dims, index, strict=True)
+                    where = (coordinates[d][i] if d in coordinates else i for d, i in pairs)
+                    yield f"{name}[{', '.join(map(str, where))}]", array[:, *index]

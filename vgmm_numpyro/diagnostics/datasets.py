@@ -43,6 +43,8 @@ def sites_to_arviz(
             "mean has too many axes; join the chains along the first and pass their number, "
             "or if it was drawn in a plate, name its axes in dims"
         )
+    if any(len(draws) % whole_number("chains", chains, 1) for draws in kept.values()):
+        raise InputError(f"the draws cannot be shared evenly among {chains} chains")
     dimensions = Dimensions(fit.prior, fit.columns, fit.n_components, dims or {})
     return arviz_data({"posterior": kept}, dimensions, chains, np.arange(0), {})
 

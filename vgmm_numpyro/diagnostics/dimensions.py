@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,10 +11,8 @@ import numpy as np
 
 from vgmm_numpyro.data.categories import name_array
 from vgmm_numpyro.data.table import Names, column_labels
-from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.support.diagonal import dense
 
 Arrays = dict[str, np.ndarray]
 
@@ -95,22 +92,3 @@ class Dimensions:
                 f"and there are {self.size} components"
             )
         return dims
-
-
-def with_matrices(sites: Arrays, dimensions: Dimensions) -> Arrays:
-    """As the closed form is exported: whole precisions, their covariances, and no sticks."""
-    sites, form = (
-        {n: a for n, a in sites.items() if n != "sticks"},
-        FORMS[dimensions.prior.covariance],
-    )
-    if (precision := sites.get("precision")) is None:
-        return sites
-    shape = dimensions.size, len(dimensions.prior.resolution)
-    free = form.free_entries(form.matrices(np.zeros(()), shape)).shape
-    if precision.shape[-len(free) :] == free:
-        whole = form.matrices(precision, precision.shape[: -len(free)] + shape)
-        precision = sites["precision"] = np.array(dense(whole))
-    if precision.shape[1:][-2:] == (shape[1],) * 2 and "covariance" not in sites:
-        with suppress(np.linalg.LinAlgError):  # A site of the user's may be no precision.
-            sites["covariance"] = np.linalg.inv(precision)
-    return sites

@@ -4,7 +4,8 @@ import numpy as np
 
 from vgmm_numpyro.diagnostics.dimensions import Arrays
 from vgmm_numpyro.diagnostics.pareto import POOR, tail_index
-from vgmm_numpyro.ppl.general.runs import MOST_DIVERGENT, Run, mixing
+from vgmm_numpyro.ppl.general.mixing import mixing
+from vgmm_numpyro.ppl.general.runs import MOST_DIVERGENT, Run
 
 _HIGHEST_R_HAT, _FEWEST_EFFECTIVE = 1.05, 100
 
@@ -25,12 +26,10 @@ def faults(figures: dict[str, float], draws: int, unmarked: list[str]) -> list[s
     """`unmarked` are the sites that may be by component, but are not said to be."""
     found = []
     if share := figures["switched"]:
-        left = f", but not {', '.join(unmarked)}; name any axis by component in dims" * bool(
-            unmarked
-        )
+        left = f", but not {', '.join(unmarked)}; name any axis by component in dims"
         found.append(
             f"labels switched in {share:.1%} of the draws. The sites that are marked as by "
-            f"component were put back in the start's order{left}"
+            f"component were put back in the start's order{left if unmarked else ''}"
         )
     if figures.get("pareto_k", 0) > POOR:
         found.append(

@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from vgmm_numpyro.data.frames import as_frame
+from vgmm_numpyro.data.table import Names
 from vgmm_numpyro.diagnostics.datasets import arviz_data, exported_rows, prior_draws
-from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions, with_matrices
+from vgmm_numpyro.diagnostics.derived import with_matrices
+from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
 from vgmm_numpyro.diagnostics.health import faults, figures
+from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.ppl.general.reader import Reader
 from vgmm_numpyro.ppl.general.runs import Run
 from vgmm_numpyro.support.extras import optional
 from vgmm_numpyro.support.softmax import log_sum_exp, softmax
 from vgmm_numpyro.support.values import collected, take
 
-_LOYALTY = 1.1  # A component keeps its label unless another agrees with it this much better.
+_MARGIN = 1.1  # A component keeps its label unless another agrees with it this much better.
 
 
 class Inferred:
@@ -70,29 +74,31 @@ class Inferred:
         """The posterior, likelihood, prior and both predictives. `max_rows` is `vg.to_arviz`'s."""
         optional("arviz")  # Say so now, not after the work.
         reader, rng = self._reader, np.random.default_rng(self._seed)
-        real = next(reader.simulations(self.sites, False, rng))[2]
-        x = real[reader.observed[0]]
-        rows = exported_rows(x.reshape(len(x), -1), self._count, max_rows)
+        first = next(reader.simulations(self.sites, False, rng))
+        x = first.observed[reader.target.outline.rows]
+        weighed = np.flatnonzero(np.broadcast_to(first.row_weight, len(x)))
+        rows = exported_rows(x.reshape(len(x), -1)[weighed], self._count, max_rows)
+        places = weighed[rows]
 
         def thinned(arrays: Arrays) -> Arrays:
-            return {n: a[rows] if a.shape[:1] == x.shape[:1] else a for n, a in arrays.items()}
+            return {n: a[places] if a.shape[:1] == x.shape[:1] else a for n, a in arrays.items()}
 
         pointwise = (thinned(each.log_likelihood) for each in reader.readings(self.sites))
-        simulated = (thinned(new) for _, new, _ in reader.simulations(self.sites, False, rng))
+        simulated = (thinned(s.replicated) for s in reader.simulations(self.sites, False, rng))
         groups = {
             "posterior": self.posterior,
             "sample_stats": self._run.statistics,
             "log_prior": self._log_prior,
             "log_likelihood": collected(pointwise, self._count),
             "posterior_predictive": collected(simulated, self._count),
-            "observed_data": thinned(real),
+            "observed_data": thinned(first.observed),
         }
-        if reader.has_prior:
-            count = prior_draws(groups)
-            drawn = reader.simulations(take(self.sites, slice(count)), True, rng)
-            each = ({"prior": own, "prior_predictive": thinned(new)} for own, new, _ in drawn)
-            groups |= collected(each, count)
-            groups["prior"] = with_matrices(groups["prior"], self._dimensions)
+        count = prior_draws(groups)
+        drawn = reader.simulations(take(self.sites, slice(count)), True, rng)
+        each = ({"prior": s.parameters, "prior_predictive": thinned(s.replicated)} for s in drawn)
+        prior = collected(each, count)
+        if not any(np.isnan(prior["prior"][name]).all() for name in self.sites):
+            groups |= prior | {"prior": with_matrices(prior["prior"], self._dimensions)}
         attrs = {"sampler": self.method.upper()} | self.diagnostics
         return arviz_data(groups, self._dimensions, self._run.chains, rows, attrs)
 
@@ -103,26 +109,39 @@ class Inferred:
 
     def _relabelled(self) -> Iterator[dict[str, Any]]:
         """Each draw is matched to the first, and that to the start, by how they share the rows."""
-        reader, pivot = self._reader, None
+        reader, size, pivot = self._reader, self._dimensions.size, None
+        at_start = softmax(reader.reading(reader.target.first_values).log_joint.T)[:size]
         for reading in reader.readings(self.sites):
-            shares = softmax(reading.log_joint.T)
+            shares = softmax(reading.log_joint.T)[:size]
             if pivot is None:
-                pivot = shares[_best_order(shares, softmax(reader.at_start.log_joint.T))]
-            order = _best_order(shares, pivot)
+                pivot = shares[_best_order(shares, at_start)]
+            order = np.r_[_best_order(shares, pivot), len(shares) : size]
             yield {"order": order, "sites": reading.parameters, "log_prior": reading.log_prior}
 
     def _log_joint(self, args: Any, kwargs: Any) -> np.ndarray:
         """Averaged over the draws, (K, N)."""
-        model = partial(self._model, *args, **kwargs)
-        readings = Reader(model, take(self.sites, 0), self._reader.options).readings(self.sites)
-        total = np.array(-np.inf)
-        for reading, order in zip(readings, self._orders, strict=True):
-            total = np.logaddexp(total, reading.log_joint.T[order])
+        require_column_order([*args, *kwargs.values()], self._dimensions.columns)
+        reader = Reader(partial(self._model, *args, **kwargs), self._reader.target)
+        total, others = np.array(-np.inf), np.arange(self._dimensions.size, reader.n_components)
+        for reading, order in zip(reader.readings(self.sites), self._orders, strict=True):
+            total = np.logaddexp(
+                total, reading.log_joint.T[np.r_[order, others][: reader.n_components]]
+            )
         return total - np.log(self._count)
+
+
+def require_column_order(arguments: list[Any], columns: Names | None) -> None:
+    """The blocks take columns by position."""
+    for argument in arguments:
+        own = tuple(getattr(as_frame(argument), "columns", ()))
+        if columns and own != columns and set(own) == set(columns):
+            raise InputError(
+                f"the frame has the columns {own}; put them in the fit's order, {columns}"
+            )
 
 
 def _best_order(shares: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Which component stands for each of the reference's. Empty ones stay where they are."""
     agreement = np.nan_to_num(reference @ shares.T)
-    np.fill_diagonal(agreement, _LOYALTY * agreement.diagonal() + 1)
+    np.fill_diagonal(agreement, _MARGIN * agreement.diagonal() + 1)
     return linear_sum_assignment(agreement, maximize=True)[1]

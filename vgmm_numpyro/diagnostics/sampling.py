@@ -7,7 +7,7 @@ from typing import Any
 
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.arguments import whole_number
-from vgmm_numpyro.diagnostics.inferring import Inference
+from vgmm_numpyro.diagnostics.infer import Inference
 from vgmm_numpyro.diagnostics.scaled import scaled_fit_of_own_rows
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.hyperprior import sample_prior

@@ -10,6 +10,7 @@ import numpy as np
 from vgmm_numpyro.plots import style
 
 _PANELS_ACROSS, _BINS = 4, 30
+_DASHES = ("-", "--", "-.", ":")
 
 
 def traces(by_method: Mapping[str, np.ndarray], other_bounds: Collection[str], ax: Any) -> Any:
@@ -35,10 +36,11 @@ def marginals(draws: Mapping[str, Mapping[str, np.ndarray]]) -> np.ndarray:
         edges = np.histogram_bin_edges(
             everything, _BINS, tuple(np.quantile(everything, [0.001, 0.999]))
         )
-        for n, own in enumerate(by_method.values()):
-            heights = np.histogram(own, edges)[0] / len(own) / np.diff(edges)
-            ax.plot((edges[1:] + edges[:-1]) / 2, heights, color=style.colours(n))
-        ax.set(yticks=[], ylim=(0, None))
+        heights = [np.histogram(a, edges)[0] / len(a) / np.diff(edges) for a in by_method.values()]
+        for n, own in enumerate(heights):
+            ax.plot((edges[1:] + edges[:-1]) / 2, own, color=style.colours(n), ls=_DASHES[n % 4])
+        peaks = np.max(heights, axis=1)  # A guide that is a point must not flatten the others.
+        ax.set(yticks=[], ylim=(0, 1.05 * min(peaks.max(), 4 * np.median(peaks))))
         ax.set_title(style.literal(name), size="small")
         ax.locator_params(axis="x", nbins=4)
     style.legend(axes[across - 1], list(by_method))

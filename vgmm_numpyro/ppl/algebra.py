@@ -24,7 +24,7 @@ def squared_distances(x: Array, mean: Array, precision: Array) -> Array:
     origin = x.mean(0)
     x, mean = x - origin, mean - origin
     cancelled = (precision.diagonal(0, 1, 2) * mean**2).sum(-1).max()
-    accurate = jnp.finfo(x.dtype).eps * cancelled < _EXPANSION_ERROR
+    accurate = np.finfo(x.dtype).eps * cancelled < _EXPANSION_ERROR
     return jax.lax.cond(
         accurate, *map(jax.checkpoint, (_by_pairs, _by_offsets)), x, mean, precision
     )

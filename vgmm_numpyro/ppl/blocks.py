@@ -59,12 +59,18 @@ def likelihood(
     `log_weights` is (K,) or (N, K), and need not be normalised. `prior` gives the rounding
     and the tails. If `x` is None, so many `rows` are simulated.
     """
+    if isinstance(log_weights, Components):
+        raise InputTypeError("likelihood takes the log weights first, and then the components")
     by_row = {"log_weights": (log_weights, 1)}
     if isinstance(components, tuple):
         components = Components(*map(floats, components))
+        if (size := components.mean.shape[-2]) not in (1, np.shape(log_weights)[-1]):
+            raise InputError(
+                f"log_weights is {np.shape(log_weights)}, but there are {size} components"
+            )
         by_row |= {"means": (components.mean, 2), "precisions": (components.precision, 3)}
     varying = {name: array for name, (array, axes) in by_row.items() if np.ndim(array) > axes}
-    rows = row_count(x, rows, labels, *varying.values())
+    rows = row_count(x, rows, labels, sample_weight, *varying.values())
     p, observed = inputs(prior, x, sample_weight, labels=labels, n_rows=rows)
     for name, array in varying.items():
         if np.shape(array)[: -by_row[name][1]] != (observed.n_rows,):

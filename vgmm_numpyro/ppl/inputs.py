@@ -82,7 +82,7 @@ def checked_inputs(
     x: Any, prior: Prior, weight: Any, groups: Any, labels: Any, n_rows: int | None = None
 ) -> tuple[Model, Observed]:
     """`inputs`, for a whole model, which needs the groups and labels that were fitted."""
-    found = inputs(prior, x, weight, groups, labels, row_count(x, n_rows, groups, labels))
+    found = inputs(prior, x, weight, groups, labels, row_count(x, n_rows, groups, labels, weight))
     require_annotations("groups", prior.groups, groups)
     if x is not None or labels is not None:
         require_annotations("labels", prior.classes, labels)
@@ -115,6 +115,11 @@ def inputs(
         x = x[:, None] if x.ndim == 1 else x
         if n_rows not in (None, len(x)):
             raise InputError(f"rows={n_rows}, but x has {len(x)}; pass x=None to simulate")
+        if np.shape(getattr(prior, "resolution", 0)) not in ((), x.shape[1:]):
+            raise InputError(
+                f"x has the shape {x.shape}, but the prior is for rows of "
+                f"{len(prior.resolution)} columns"
+            )
         n_rows = len(x)
     if groups is not None and n_rows not in (None, len(groups)):
         raise InputError(f"groups needs one name for each of {n_rows} rows, but has {len(groups)}")
@@ -184,7 +189,8 @@ def traceable(table: Table, prior: Prior) -> tuple[Prior, dict[str, Array]]:
     prior = replace(prior, groups=tuple(range(len(prior.groups))), classes=classes)
     prior = replace(prior, design_effect=1.0)  # The table's weights are discounted already.
     rows = {"x": table.scaled().T, "sample_weight": table.weights, "groups": table.group}
-    return prior, rows | {"labels": table.label}
+    labels = None if table.label is None else np.where(table.label == UNKNOWN, np.nan, table.label)
+    return prior, rows | {"labels": labels}
 
 
 def floats(array: Any) -> Array:

@@ -39,7 +39,7 @@ def is_summing_out() -> bool:
 def each_row(rows: Observed, in_guide: bool = False) -> Iterator[None]:
     """A plate over the rows, unless the caller is inside one already."""
     plate = numpyro.plate("rows", rows.n_rows)
-    suffix = "_in_guide" * in_guide + COPIES
+    suffix = f"_in_guide{COPIES}" if in_guide else COPIES
     with plate if plate.dim == -1 else nullcontext(), repeated(rows.weight, suffix):
         yield
 
@@ -53,6 +53,10 @@ class repeated(Messenger):  # Named like NumPyro's own handlers.
     def __init__(self, weight: Array, suffix: str) -> None:
         self.weight, self.suffix = weight, suffix
         super().__init__()
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample" and self.weight is not None:
+            msg["infer"] = msg["infer"] | {"row_weight": self.weight}
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         counted = msg["type"] == "sample" and not msg["name"].endswith(self.suffix)

@@ -102,7 +102,7 @@ def predict(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
-    from vgmm_numpyro.diagnostics.comparison import ALL_METHODS  # It is slow to import.
+    from vgmm_numpyro.diagnostics.compare import ALL_METHODS  # It is slow to import.
 
     require_valid_model(options)
     if options.methods is not None:

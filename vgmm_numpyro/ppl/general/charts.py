@@ -76,9 +76,9 @@ class _Dirichlet(_Known):
         return jnp.arcsinh(jnp.log(taken / left))
 
     def mean_and_precision(self) -> tuple[Array, Array]:
-        (first, doubt), (second, more) = map(_of_log_gamma, _sticks(self.prior.concentration))
-        deviation = jnp.sqrt((doubt + more) / (1 + (first - second) ** 2))
-        return jnp.arcsinh(first - second), jnp.arcsinh(deviation) ** -2
+        taken, left = _sticks(self.prior.concentration)
+        mean, variance = _mean_log(taken) - _mean_log(left), _var_log(taken) + _var_log(left)
+        return jnp.arcsinh(mean), jnp.arcsinh(jnp.sqrt(variance / (1 + mean**2))) ** -2
 
 
 class _MultivariateNormal(_Known):
@@ -153,9 +153,13 @@ def _sticks(shares: Array) -> tuple[Array, Array]:
     return shares[..., :-1], shares @ np.tri(size, size - 1, -1)
 
 
-def _of_log_gamma(shape: Array) -> tuple[Array, Array]:
-    """Nearly the mean and variance of ln Gamma(shape). The exact ones are slow to compile."""
-    return jnp.log(shape + 0.5) - 1 / shape, 1 / (shape + 0.5) + shape**-2
+def _mean_log(shape: Array) -> Array:
+    """Nearly E[ln Gamma(shape)]. This and the variance are slow to compile if they are exact."""
+    return jnp.log(shape + 0.5) - 1 / shape
+
+
+def _var_log(shape: Array) -> Array:
+    return 1 / (shape + 0.5) + shape**-2
 
 
 def _diagonal(matrix: Array) -> Array:

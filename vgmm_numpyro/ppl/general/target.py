@@ -39,7 +39,7 @@ class Centring(NamedTuple):
     precision: Float[Array, " P"]
     shift: Float[Array, " P"]
     """Its mean times its precision."""
-    heed: Float[Array, " P"]
+    prior_weight: Float[Array, " P"]
     """1 where the prior counts too, and 0 where the coordinate stays centred."""
 
     @staticmethod
@@ -48,8 +48,10 @@ class Centring(NamedTuple):
 
     def conditional(self, prior_mean: Array, prior_precision: Array) -> tuple[Array, Array]:
         """The mean and deviation that a coordinate is measured from."""
-        precision = self.heed * prior_precision + self.precision
-        return (self.heed * prior_precision * prior_mean + self.shift) / precision, precision**-0.5
+        precision = self.prior_weight * prior_precision + self.precision
+        return (
+            self.prior_weight * prior_precision * prior_mean + self.shift
+        ) / precision, precision**-0.5
 
     def improved(self, places: Place, gradients: Float[Array, "S P"]) -> Centring:
         """From draws, and the potential's gradients at them in this centring's coordinates."""
@@ -68,10 +70,10 @@ class Target:
 
     def __init__(self, model: Program, start: Sites) -> None:
         self.model, self._shapes = model, dict[str, tuple[int, ...]]()
-        self.options = BRISKLY
-        """For compiling the model, which `_first` sets by the size of its data."""
         first = jax.jit(self._first, compiler_options=QUICKLY)
         self.first_values, points, self._frames = jax.device_get(first(start))
+        self.options = BRISKLY if self.outline.cells < _FEW_CELLS else IN_TURN
+        """For compiling the model."""
         if not points:
             raise InputError("the model has no latent site to infer")
         names = sorted(self._shapes, key=lambda name: math.prod(self._shapes[name]))
@@ -96,8 +98,7 @@ class Target:
             values[name] = chart.value(points[name])[0]
             return values[name]
 
-        data = traces.observed(traces.run(self.model, choose)).values()
-        self.options = BRISKLY if sum(np.size(s["value"]) for s in data) < _FEW_CELLS else IN_TURN
+        self.outline = traces.Outline.of(traces.run(self.model, choose))  # Known once traced.
         return values, points, frames
 
     def _potential(self, vector: Array, centring: Centring) -> tuple[Array, tuple[Sites, Place]]:

@@ -28,6 +28,8 @@ def run(model: Program, choose: Callable[[Site], Array]) -> Trace:
     def value(site: Site) -> Array:
         if site["type"] == "plate" and site["value"] is None:
             raise InputError(f"the plate {site['name']!r} takes a subsample; give it all the rows")
+        if site["type"] == "param":
+            raise InputError(f"the model's parameter {site['name']!r} has no prior; sample it")
         if not is_latent(site):
             return None
         if site["fn"].support.is_discrete:
@@ -35,7 +37,13 @@ def run(model: Program, choose: Callable[[Site], Array]) -> Trace:
         return choose(site)
 
     with summing_out(), handlers.block():  # A model that calls this must not see these sites.
-        return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
+        try:
+            return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace()
+        except jax.errors.TracerArrayConversionError as error:
+            raise InputError(
+                "the model gave a site's value to NumPy or pandas; compute with jax.numpy, and "
+                "turn a Series into an array with to_numpy()"
+            ) from error
 
 
 def run_at(model: Program, values: Sites) -> Trace:
@@ -80,6 +88,33 @@ def observed(trace: Trace) -> Trace:
     return {site["name"]: site for site in sorted(sites, key=lambda site: not _is_mixture(site))}
 
 
+class Outline(NamedTuple):
+    """What a model is made of, as its own rows show it."""
+
+    rows: str
+    """The site of the rows."""
+    row_factors: list[str]
+    """The factors that have a term for each."""
+    plates: dict[str, list[str]]
+    """Around each site, from the outermost."""
+    cells: int
+    """Of all the data."""
+
+    @staticmethod
+    def of(trace: Trace) -> Outline:
+        data = observed(trace)
+        name, rows = next(iter(data.items()))
+        shape = jnp.shape(rows["value"])[: jnp.ndim(rows["value"]) - rows["fn"].event_dim]
+        own = [s for n, s in trace.items() if _is_factor(s) and not n.endswith(COPIES)]
+        frames = {n: site.get("cond_indep_stack", ()) for n, site in trace.items()}
+        return Outline(
+            name,
+            [site["name"] for site in own if site["fn"].batch_shape == shape],
+            {n: [f.name for f in sorted(each, key=lambda f: f.dim)] for n, each in frames.items()},
+            sum(jnp.size(site["value"]) for site in data.values()),
+        )
+
+
 class Reading(NamedTuple):
     """What a trace says at one draw."""
 
@@ -91,18 +126,14 @@ class Reading(NamedTuple):
     """ln p(row, component)."""
 
 
-def read(trace: Trace) -> Reading:
-    sites = observed(trace)
-    pointwise = {name: _terms(site) for name, site in sites.items()}
-    name, rows = next(iter(sites.items()))
-    log_joint = pointwise[name][..., None]
+def read(trace: Trace, outline: Outline) -> Reading:
+    pointwise = {name: _terms(site) for name, site in observed(trace).items()}
+    rows, log_joint = trace[outline.rows], pointwise[outline.rows][..., None]
     if _is_mixture(rows):
         log_joint = unwrapped(rows["fn"]).component_log_probs(rows["value"])
-    for site in trace.values():
-        counts = _is_factor(site) and not site["name"].endswith(COPIES)
-        if counts and (terms := _terms(site)).shape == pointwise[name].shape:
-            pointwise[name] += terms
-            log_joint += terms[..., None]
+    for terms in (_terms(trace[name]) for name in outline.row_factors if name in trace):
+        pointwise[outline.rows] += terms
+        log_joint += terms[..., None]
     log_prior = {name: jnp.sum(_terms(site)) for name, site in trace.items() if is_latent(site)}
     log_joint = log_joint.reshape(-1, log_joint.shape[-1])
     return Reading(parameters(trace), log_prior, pointwise, log_joint)

@@ -13,7 +13,7 @@ import numpy as np
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.arguments import one_of, whole_number
 from vgmm_numpyro.diagnostics.dimensions import Dimensions
-from vgmm_numpyro.diagnostics.inferred import Inferred
+from vgmm_numpyro.diagnostics.inferred import Inferred, require_column_order
 from vgmm_numpyro.errors import ConvergenceWarning, InputError, InputTypeError
 from vgmm_numpyro.parts.draws import Draws
 from vgmm_numpyro.ppl.general import guides
@@ -60,7 +60,7 @@ def infer(
     result = inference.result(
         inference.svi(guide, draws)
         if method == "svi"
-        else inference.nuts(draws // chains, chains, persist=True)
+        else inference.nuts(draws // chains, chains, until_good=True)
     )
     for fault in result.faults:
         warnings.warn(fault, ConvergenceWarning, stacklevel=2)
@@ -88,13 +88,20 @@ class Inference:
         self.rng, bound = np.random.default_rng(seed), partial(model, *args, **kwargs)
         # A draw, since the mean of a hierarchical posterior can lie in the neck of its funnel.
         draw = take(Draws.one_from_each(copies(start.posterior, 1), self.rng), 0)
+        require_column_order([*args, *kwargs.values()], start.columns)
         with float64():
             self.target = Target(bound, sites_at(draw, start.prior))
-        self.reader = Reader(bound, self.target.first_values, self.target.options)
-        shapes, size = self.reader.shapes, self.reader.size
-        self.dimensions = Dimensions(
-            start.prior, start.columns, size, dims or {}, self.reader.plates
-        )
+        self.reader = Reader(bound, self.target)
+        shapes, size = self.reader.shapes, self.reader.n_components
+        if len(shapes.get("mean", ())) > 1 and "precision" in shapes:
+            size = start.n_components  # The model may add others after the blocks' own.
+            if shapes["mean"][-2:] != start.means.shape:
+                raise InputError(
+                    f"start has means of {start.means.shape}, but the model's are "
+                    f"{shapes['mean']}; start from the fit whose prior the blocks have"
+                )
+        plates = self.target.outline.plates
+        self.dimensions = Dimensions(start.prior, start.columns, size, dims or {}, plates)
         for name in self.dimensions.given:
             if name not in shapes:
                 raise InputError(f"dims names {name!r}, but the sites are {', '.join(shapes)}")
@@ -104,9 +111,9 @@ class Inference:
     def sampler(self) -> Sampler:
         return Sampler(self.target, self.rng)
 
-    def nuts(self, draws: int, chains: int, persist: bool = False) -> Run:
+    def nuts(self, draws: int, chains: int, until_good: bool = False) -> Run:
         with float64():
-            return run_nuts(self.sampler, draws, chains, persist)
+            return run_nuts(self.sampler, draws, chains, until_good)
 
     def svi(self, guide: Any, draws: int) -> Run:
         guides.require_guide(guide)

@@ -1,0 +1,27 @@
+"""From the blocks' sites to the variables that ArviZ gets."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
+from vgmm_numpyro.distributions.covariance import FORMS
+from vgmm_numpyro.support.diagonal import dense
+
+
+def with_matrices(sites: Arrays, dimensions: Dimensions) -> Arrays:
+    """As the closed form is exported: whole precisions, their covariances, and no sticks."""
+    sites, form = dict(sites), FORMS[dimensions.prior.covariance]
+    if dimensions.prior.process == "stick_breaking" and "weights" in sites:
+        sites.pop("sticks", None)  # They cannot be relabelled.
+    if (precision := sites.get("precision")) is None:
+        return sites
+    shape = dimensions.size, len(dimensions.prior.resolution)
+    free = form.free_entries(form.matrices(np.zeros(()), shape)).shape
+    if precision.shape[-len(free) :] == free:
+        whole = form.matrices(precision, precision.shape[: -len(free)] + shape)
+        precision = sites["precision"] = np.array(dense(whole))
+    if precision.shape[1:][-2:] == (shape[1],) * 2 and "covariance" not in sites:
+        with suppress(np.linalg.LinAlgError):  # A site of the user's may be no precision.
+            sites["covariance"] = np.linalg.inv(precision)
+    return sites
