@@ -17,7 +17,7 @@ def many_groups():
 
 
 def many_columns():
-    return clusters(20_000, 50, 10, apart=0.6)[0], 10, {}
+    return clusters(20_000, 50, 10, apart=0.5)[0], 10, {}
 
 
 CASES = {"100,000 x 2 in 5,000 groups, K = 3": many_groups, "20,000 x 50, K = 10": many_columns}
@@ -29,10 +29,9 @@ def measure(name):
     warnings.simplefilter("ignore")  # The rows are thinned.
     seconds, data = timed(vg.to_arviz, fit, x, **by_row)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    wide = data.posterior["mean"].std("draw").values
-    del data
-    data = vg.to_arviz(fit, x, uncertainty="mean_field", max_rows=1, **by_row)
-    ratio = np.mean(wide / data.posterior["mean"].std("draw").values)
+    components = fit.posterior.components
+    narrow = components.variances / components.mean_precision[:, None]
+    ratio = np.mean(data.posterior["mean"].std("draw").values / np.sqrt(narrow))
     row(name, f"{seconds:.0f}", f"{peak:.2f}", f"{ratio:.2f}")
 
 
