@@ -222,6 +222,24 @@ def test_rows_are_scored_alike_in_any_number_and_exported_as_the_fits_are():
         result.log_prob(np.ones(2))
 
 
+def test_the_export_leaves_out_what_cannot_be_simulated():
+    class Unit(dist.Distribution):
+        support = dist.constraints.real
+
+        def log_prob(self, value):
+            return -(value**2) / 2
+
+    def model():
+        mu = numpyro.sample("mu", dist.ImproperUniform(dist.constraints.real, (), ()))
+        numpyro.sample("x", Unit(), obs=OVERLAPPING - mu)
+
+    inference = Inference(model, [], {}, vg.fit(OVERLAPPING, 1), None, 0)
+    run = Run("svi", {"mu": np.array([1.0, 2.0])}, 1, {"log_ratio": np.zeros(2)}, 0, 0)
+    data = inference.result(run).to_arviz()
+    assert_allclose(data.log_likelihood["x"][0, 1], -((OVERLAPPING - 2) ** 2) / 2)
+    assert not any(hasattr(data, name) for name in ("prior", "posterior_predictive"))
+
+
 def discrete(x):
     numpyro.sample("x", dist.Normal(numpyro.sample("z", dist.Bernoulli(0.5))), obs=x)
 

@@ -99,6 +99,7 @@ class Inferred:
         prior = collected(each, count)
         if not any(np.isnan(prior["prior"][name]).all() for name in self.sites):
             groups |= prior | {"prior": with_matrices(prior["prior"], self._dimensions)}
+        groups = {name: arrays for name, arrays in groups.items() if arrays}
         attrs = {"sampler": self.method.upper()} | self.diagnostics
         return arviz_data(groups, self._dimensions, self._run.chains, rows, attrs)
 

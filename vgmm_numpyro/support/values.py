@@ -66,10 +66,11 @@ def joined(batches: Iterable[T], count: int) -> T:
     for batch in batches:
         if whole is None:
             whole = map_arrays(lambda a: np.empty((count, *a.shape[1:]), a.dtype), batch)
-        parts = zip(flattened(whole, "").values(), flattened(batch, "").values(), strict=True)
-        for target, source in parts:
-            target[start : start + len(source)] = source
-        start += len(source)
+            targets = flattened(whole, "")
+        size = 0
+        for name, array in flattened(batch, "").items():
+            targets[name][start : start + (size := len(array))] = array
+        start += size
     return whole  # type: ignore[return-value]
 
 

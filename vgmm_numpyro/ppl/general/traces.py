@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -104,12 +105,11 @@ class Outline(NamedTuple):
     def of(trace: Trace) -> Outline:
         data = observed(trace)
         name, rows = next(iter(data.items()))
-        shape = jnp.shape(rows["value"])[: jnp.ndim(rows["value"]) - rows["fn"].event_dim]
         own = [s for n, s in trace.items() if _is_factor(s) and not n.endswith(COPIES)]
         frames = {n: site.get("cond_indep_stack", ()) for n, site in trace.items()}
         return Outline(
             name,
-            [site["name"] for site in own if site["fn"].batch_shape == shape],
+            [site["name"] for site in own if site["fn"].batch_shape == _batch_shape(rows)],
             {n: [f.name for f in sorted(each, key=lambda f: f.dim)] for n, each in frames.items()},
             sum(jnp.size(site["value"]) for site in data.values()),
         )
@@ -140,14 +140,17 @@ def read(trace: Trace, outline: Outline) -> Reading:
 
 
 def replicated(trace: Trace, key: Array) -> Sites:
-    """A new draw of each observed site."""
+    """A new draw of each observed site whose distribution can make one."""
+    found = {}
+    for n, (name, site) in enumerate(observed(trace).items()):
+        with suppress(NotImplementedError):
+            found[name] = site["fn"].expand(_batch_shape(site)).sample(jax.random.fold_in(key, n))
+    return found
 
-    def drawn(site: Site, key: Array) -> Array:
-        distribution, shape = site["fn"], jnp.shape(site["value"])
-        return distribution.expand(shape[: len(shape) - distribution.event_dim]).sample(key)
 
-    sites = observed(trace).items()
-    return {name: drawn(site, jax.random.fold_in(key, n)) for n, (name, site) in enumerate(sites)}
+def _batch_shape(site: Site) -> tuple[int, ...]:
+    shape = jnp.shape(site["value"])
+    return shape[: len(shape) - site["fn"].event_dim]
 
 
 def _terms(site: Site) -> Array:
