@@ -55,7 +55,9 @@ def main():
             each = (
                 variational(fit, x, uncertainty, 1000) for fit, x in zip(fits, sets, strict=True)
             )
-            coverage = np.mean([list(map(covered, draws, truths)) for draws in each], axis=0)
+            coverage = np.mean(
+                [list(map(covered, draws, truths, strict=True)) for draws in each], axis=0
+            )
             cells = [f"{ratios[0][0]:.2f}", f"{ratios[1].min():.2f} to {ratios[1].max():.2f}"]
             cells += [f"{share:.0%}" for share in coverage]
             print(f"| {name} | `{uncertainty}` | {' | '.join(cells)} |", flush=True)

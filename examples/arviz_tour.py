@@ -1,4 +1,4 @@
-"""A fit in ArviZ 0.23 or 1: a summary, a forest plot, a predictive check, and K by LOO."""
+"""A fit in ArviZ: a summary, a forest plot, a predictive check, and K by LOO."""
 
 from pathlib import Path
 
@@ -19,8 +19,7 @@ print(f"Pareto k-hat of the mean-field posterior: {data.attrs['pareto_k']:.2f}")
 az.plot_forest(data, var_names=["mean"], coords={"feature": ["waiting"]})
 plt.savefig("arviz_forest.png", bbox_inches="tight")
 
-predictive_check = az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist
-predictive_check(data.sel(feature=["waiting"], draw=range(50)))
+az.plot_ppc_dist(data.sel(feature=["waiting"], draw=range(50)))
 plt.savefig("arviz_predictive.png", bbox_inches="tight")
 
 ranking = az.compare(results)

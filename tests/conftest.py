@@ -1,7 +1,6 @@
 import gc
 import os
 import tempfile
-from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -11,11 +10,8 @@ from vgmm_numpyro.inference.estep import backend
 # Most of the suite's time goes on compiling small programs, so JAX is told to be quick about it.
 # Workers and examples inherit these settings, and share what they compile.
 COMPILED = tempfile.TemporaryDirectory()
-XLA_FLAGS = "--xla_cpu_parallel_codegen_split_count=1"
-if version("jax").startswith("0.10."):  # Later versions refuse this flag.
-    XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
 for name, setting in {
-    "XLA_FLAGS": XLA_FLAGS,
+    "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
     "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
     "JAX_COMPILATION_CACHE_DIR": COMPILED.name,

@@ -152,17 +152,16 @@ def test_mean_field_draws_stay_the_guides_own():
 
 @pytest.mark.parametrize("columns", [1, 2])
 def test_loo_pit_is_uniform_and_a_conflicting_prior_shows(columns):
-    x, old = blobs(rows=100)[0][:, :columns], az.__version__.startswith("0.")
+    x = blobs(rows=100)[0][:, :columns]
     data = vg.to_arviz(vg.fit(x), x)
     data = data.sel(feature="x0") if columns > 1 else data
-    chances = az.loo_pit(data, y="x") if old else az.loo_pit(data)["x"]
+    chances = az.loo_pit(data)["x"]
     assert stats.kstest(np.ravel(chances), "uniform").pvalue > 0.01
     fits = (
         vg.fit(x, 1, prior=textbook_prior(columns, mean_precision=b, mean=-5)) for b in (1e-3, 30)
     )
-    sensitivity = az.psens if old else az.psense
     weak, firm = (
-        sensitivity(vg.to_arviz(fit, x), var_names=["mean", "precision"])["mean"].max()
+        az.psense(vg.to_arviz(fit, x), var_names=["mean", "precision"])["mean"].max()
         for fit in fits
     )
     assert weak < 0.05 < firm

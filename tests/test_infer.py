@@ -190,7 +190,7 @@ def test_the_export_is_whole_and_its_likelihood_is_scipys(conjugate):
     assert_allclose(
         data.posterior_predictive["x"].std(["chain", "draw", "observation"]), x.std(0), rtol=0.3
     )
-    assert az.loo(data).p_loo > 0 if az.__version__.startswith("0.") else az.loo(data).p > 0
+    assert az.loo(data).p > 0
 
 
 def test_rows_are_scored_alike_in_any_number_and_exported_as_the_fits_are():

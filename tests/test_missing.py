@@ -168,7 +168,7 @@ def test_a_group_that_never_measured_a_column_is_unsure_of_it():
 
 
 def test_the_compiled_pass_over_gaps_makes_no_call_to_lapack():
-    """Two at once can deadlock JAX 0.10."""
+    """It would take the many small matrices one at a time."""
     columns = np.array([[0, 2], [1, -1]])
     program = jax.jit(lambda precision: Gaps.of(columns, precision).covariance).lower(
         np.eye(3)[None]

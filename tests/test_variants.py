@@ -87,7 +87,7 @@ def test_diagonal_evidence_and_predictive_are_those_of_separate_columns():
     ]
 
     def evidence(rows):
-        return sum(map(truth.log_evidence_of_one, rows.T[..., None], priors))
+        return sum(map(truth.log_evidence_of_one, rows.T[..., None], priors, strict=True))
 
     assert fit.elbo == pytest.approx(evidence(x), abs=1e-9)
     assert fit.log_prob([[1, 9, 2]])[0] == pytest.approx(

@@ -31,7 +31,7 @@ def account(fit: Fit, max_columns: int | None) -> Account:
     names = measured_labels(fit, means.shape[1])
     columns = [
         *size_columns(fit, shown),
-        *map(data_column, names[:max_columns], means.T, variances.T),
+        *map(data_column, names[:max_columns], means.T, variances.T, strict=False),
     ]
     state = "converged after" if fit.converged else "NOT CONVERGED after"
     groups = f" in {counted(len(fit.groups), 'group')}" * bool(fit.groups)
@@ -189,7 +189,9 @@ def group_columns(fit: Fit, shown: np.ndarray) -> list[Column]:
         headings = ["weight: lowest tenth", "median", "highest tenth"]
         weights = np.quantile(weights, [0.1, 0.5, 0.9], axis=0)
     if "weights" in fit.prior.vary:
-        columns += map(column_of, headings, ([f"{w:.4f}" for w in row] for row in weights))
+        columns += map(
+            column_of, headings, ([f"{w:.4f}" for w in row] for row in weights), strict=True
+        )
     if fit.posterior.group_means is not None:
         white = fit.posterior.group_means.offset @ fit.posterior.components.measured.precision_root
         shifts = np.sqrt(white.var(1).sum(-1))

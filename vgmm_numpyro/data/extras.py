@@ -167,7 +167,7 @@ def checked_errors(given: Any, table: Table) -> np.ndarray:
 def _require_valid(errors: np.ndarray, seen: np.ndarray, first_row: int, table: Table) -> None:
     def refuse(faulty: np.ndarray, fault: str) -> None:
         for row, *cell in np.argwhere(faulty)[:1]:
-            place = "".join(f", {table.column_name(column)}" for column in cell[:1])
+            place = "".join(f", {table.column_name(int(column))}" for column in cell[:1])
             raise InputError(f"errors {fault} at row {first_row + row}{place}")
 
     errors = np.where(seen if errors.ndim == 2 else outer(seen), errors, np.float64(0))

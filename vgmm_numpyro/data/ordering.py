@@ -61,7 +61,7 @@ def _sort_keys(values: Array, weights: Array) -> Array:
     # These break the ties of a table that is exactly symmetric.
     nudges = 1e-9 * np.random.default_rng(0).uniform(1, 2, len(columns))
     with np.errstate(all="ignore"):  # Values beyond floating point are refused later, by name.
-        return sum(map(_sort_key, columns, [weights] * len(columns), nudges))
+        return sum(map(_sort_key, columns, [weights] * len(columns), nudges, strict=True))
 
 
 def _sort_key(column: Array, weights: Array, nudge: float) -> Array:

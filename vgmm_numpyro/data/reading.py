@@ -142,7 +142,7 @@ def _numbers(column: np.ndarray, where: str, called: str, hinted: bool) -> np.nd
 def _spells_number(cell: Any) -> bool:
     try:
         float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

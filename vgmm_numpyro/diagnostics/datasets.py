@@ -56,8 +56,9 @@ def arviz_data(
     rows: np.ndarray,
     attrs: dict[str, Any],
 ) -> Any:
-    """A `DataTree` for ArviZ 1, or the same as `InferenceData` for ArviZ 0.23."""
-    arviz, xarray = optional("arviz"), optional("xarray")
+    """As a `DataTree`."""
+    optional("arviz")
+    xarray = optional("xarray")
     coordinates, datasets = dimensions.coordinates | {"observation": list(rows)}, {}
     for group, arrays in groups.items():
         dataset = xarray.Dataset(attrs=attrs if group == "posterior" else {})
@@ -75,8 +76,7 @@ def arviz_data(
         datasets[group] = dataset.assign_coords(
             {n: range(s) for n, s in dataset.sizes.items()} | known
         )
-    old = arviz.__version__.startswith("0.")
-    data = arviz.InferenceData(**datasets) if old else xarray.DataTree.from_dict(datasets)
+    data = xarray.DataTree.from_dict(datasets)
     data.attrs = dict(attrs)
     return data
 

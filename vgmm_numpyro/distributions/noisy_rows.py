@@ -117,7 +117,7 @@ def _symmetric(entry: Callable[[int, int], Array], size: int) -> Entries:
 
 
 def _dot(first: list[Array], second: list[Array]) -> Array:
-    return reduce(operator.add, map(operator.mul, first, second))
+    return reduce(operator.add, map(operator.mul, first, second, strict=True))
 
 
 def _inverted(matrix: Entries, xp: Any) -> tuple[Entries, Array]:

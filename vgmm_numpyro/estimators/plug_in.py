@@ -51,7 +51,7 @@ class PlugIn:
             shared = replace(own[0], covariance=gaussians[0].covariance + ridge)
             roots = [shared.precision_root] * len(own)
         else:
-            roots = list(map(_precision_root, gaussians, counts, owners))
+            roots = list(map(_precision_root, gaussians, counts, owners, strict=True))
         return PlugIn(counts / counts.sum(), gaussians, np.array(roots))
 
     def log_joint(self, x: Table) -> np.ndarray:

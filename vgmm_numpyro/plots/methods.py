@@ -34,7 +34,7 @@ def marginals(draws: Mapping[str, Mapping[str, np.ndarray]]) -> np.ndarray:
     for ax, (name, by_method) in zip(axes, draws.items(), strict=True):
         everything = np.concatenate(list(by_method.values()))
         edges = np.histogram_bin_edges(
-            everything, _BINS, tuple(np.quantile(everything, [0.001, 0.999]))
+            everything, _BINS, np.quantile(everything, [0.001, 0.999]).tolist()
         )
         heights = [np.histogram(a, edges)[0] / len(a) / np.diff(edges) for a in by_method.values()]
         for n, own in enumerate(heights):

@@ -59,7 +59,7 @@ def log_det(matrix: Array) -> Array:
 
 
 def eliminated(matrix: Array) -> tuple[Array, Array]:
-    """The inverse and log determinant by Gauss-Jordan, since LAPACK can deadlock JAX 0.10."""
+    """The inverse and log determinant by Gauss-Jordan, which XLA fuses across matrices."""
     size = matrix.shape[-1]
     augmented = jnp.concatenate([matrix, jnp.broadcast_to(jnp.eye(size), matrix.shape)], -1)
     logs: Array = 0.0

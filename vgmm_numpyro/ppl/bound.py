@@ -15,7 +15,7 @@ from vgmm_numpyro.parts.draws import Draws
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl import guide, model
-from vgmm_numpyro.ppl.compiling import IN_TURN, QUICKLY
+from vgmm_numpyro.ppl.compiling import QUICKLY
 from vgmm_numpyro.ppl.inputs import inputs, traceable
 from vgmm_numpyro.ppl.params import to_params
 from vgmm_numpyro.ppl.values import sites_at
@@ -40,7 +40,7 @@ def elbo_draws(
             repeats = 2 if block.n_rows == 1 else 1  # Enumeration fails on a plate of one row.
             rows = jax.tree.map(partial(np.repeat, repeats=repeats, axis=0), rows)
             terms = _QUICK_TERMS if block.n_rows * block.width < _FEW_CELLS else _TERMS
-            each = [  # Each is waited for, lest two factorise at once: see `IN_TURN`.
+            each = [
                 jax.device_get(terms(take(draws, n), params, numbered, rows, (posterior, other)))
                 for n in range(count)
             ]
@@ -60,7 +60,7 @@ def _terms(draw: Draws, params: Sites, prior: Prior, rows: Sites, both: tuple[Mo
     return -loss, log_prior - log_q, log_q - log_other
 
 
-_TERMS, _QUICK_TERMS = (jax.jit(_terms, compiler_options=each) for each in (IN_TURN, QUICKLY))
+_TERMS, _QUICK_TERMS = jax.jit(_terms), jax.jit(_terms, compiler_options=QUICKLY)
 
 
 def _model_sites(prior: Prior) -> None:

@@ -28,7 +28,7 @@ def row_normal(components: Components, rows: Observed, guided: bool) -> Callable
 
 def guides_fill(components: Components) -> Components:
     """The Gaussians that the guide fills in hidden values by. Without a guide, they are these."""
-    return Components(*map(from_guide, ("gap_mean", "gap_precision"), components))
+    return Components(*map(from_guide, ("gap_mean", "gap_precision"), components, strict=True))
 
 
 def is_exact(rows: Observed) -> bool:

@@ -11,7 +11,7 @@ from vgmm_numpyro.inference.optimise.stochastic import Optimiser
 from vgmm_numpyro.parts.compose import compose
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.ppl.compiling import IN_TURN, QUICKLY
+from vgmm_numpyro.ppl.compiling import QUICKLY
 from vgmm_numpyro.ppl.guide import guide
 from vgmm_numpyro.ppl.inputs import traceable
 from vgmm_numpyro.ppl.model import model
@@ -56,7 +56,7 @@ def _init(key: Array, params: dict[str, Array], rows: dict[str, Array], prior: P
     return _svi(0.0).init(key, prior=prior, init_params=params, **rows)
 
 
-@jax.jit(static_argnames="batch_size", compiler_options=IN_TURN)
+@jax.jit(static_argnames="batch_size")
 def _run(
     state: Any,
     steps: int,

@@ -1,6 +1,6 @@
 """What lets one formula run on NumPy, under `jax.jit` and inside the guide."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.special
@@ -12,7 +12,7 @@ else:  # They only document shapes, and jaxtyping takes longer to import than a 
 
 __all__ = ["Array", "Bool", "Float", "Int", "namespace", "special"]
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy or JAX array. Naming JAX's type would import JAX."""
 
 

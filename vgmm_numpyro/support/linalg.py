@@ -146,7 +146,7 @@ def root_of_inverse(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
 def inverse_and_log_det(matrix: Float[Array, "... D D"]) -> tuple[Array, Float[Array, "..."]]:
     """Of many small positive definite matrices, by sweeping out one pivot at a time.
 
-    JAX 0.10 can deadlock when two large batches go to LAPACK at once, so this uses none of it.
+    LAPACK would take them one at a time.
     """
     xp, size = namespace(matrix), matrix.shape[-1]
     swept, logs = _with_slack(matrix), 0

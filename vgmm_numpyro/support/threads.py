@@ -8,12 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MOST_THREADS = 16
 _limiting = threading.Lock()
@@ -40,7 +36,7 @@ def one_blas_thread() -> Iterator[None]:
         _limiting.release()
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, in order, with a bounded number of results waiting."""
     items = iter(items)
     first = list(islice(items, 2))

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import numpy as np
 from wrapt import register_post_import_hook
 
 from vgmm_numpyro.support.arrays import Array
 
-T = TypeVar("T")
 _HOLDS_ARRAYS: dict[type, dict[str, bool]] = {}
 
 STATIC = {"static": True}
@@ -17,7 +16,7 @@ STATIC = {"static": True}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
-def value(cls: type[T]) -> type[T]:
+def value[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass, and a pytree as soon as anything imports JAX."""
     fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
     _HOLDS_ARRAYS[cls] = {field.name: not field.metadata for field in fields}
@@ -41,31 +40,31 @@ def map_arrays(function: Callable[..., Array], first: Any, *others: Any) -> Any:
     return None if first is None else function(first, *others)
 
 
-def extended(base: Any, kind: Callable[..., T], **more: Any) -> T:
+def extended[T](base: Any, kind: Callable[..., T], **more: Any) -> T:
     """A value as one of a subclass, which may have more fields."""
     return kind(**{name: getattr(base, name) for name in _HOLDS_ARRAYS[type(base)]} | more)
 
 
-def take(batch: T, index: Array) -> T:
+def take[T](batch: T, index: Array) -> T:
     """Index the leading axis of every array in a value."""
     return map_arrays(lambda array: array[index], batch)
 
 
-def reordered(batch: T, order: Array) -> T:
+def reordered[T](batch: T, order: Array) -> T:
     """Give each member's components their own order, from the last axis of `order`."""
     index = (*np.indices(order.shape, sparse=True)[:-1], order)
     return map_arrays(lambda array: array[index], batch)
 
 
-def stack(values: Sequence[T]) -> T:
+def stack[T](values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.stack(arrays), *values)
 
 
-def concatenate(values: Sequence[T]) -> T:
+def concatenate[T](values: Sequence[T]) -> T:
     return map_arrays(lambda *arrays: np.concatenate(arrays), *values)
 
 
-def joined(batches: Iterable[T], count: int) -> T:
+def joined[T](batches: Iterable[T], count: int) -> T:
     """`concatenate` for batches that hold `count` members in all, with no second copy of them."""
     whole, start = None, 0
     for batch in batches:
@@ -79,12 +78,12 @@ def joined(batches: Iterable[T], count: int) -> T:
     return whole  # type: ignore[return-value]
 
 
-def collected(members: Iterable[T], count: int) -> T:
+def collected[T](members: Iterable[T], count: int) -> T:
     """`stack` for so many members, with no second copy of them."""
     return joined((map_arrays(lambda a: np.asarray(a)[None], each) for each in members), count)
 
 
-def copies(single: T, count: int) -> T:
+def copies[T](single: T, count: int) -> T:
     """A batch of one value."""
     return map_arrays(lambda array: np.broadcast_to(array, (count, *np.shape(array))), single)
 
@@ -94,7 +93,7 @@ def for_each_member(by_member: Array, array: Array) -> Array:
     return np.reshape(by_member, np.shape(by_member) + (1,) * (np.ndim(array) - np.ndim(by_member)))
 
 
-def chosen(first_wins: Array, first: T, second: T) -> T:
+def chosen[T](first_wins: Array, first: T, second: T) -> T:
     """Each member from one batch or the other."""
     return map_arrays(lambda a, b: np.where(for_each_member(first_wins, a), a, b), first, second)
 

@@ -193,6 +193,6 @@ def _character(text: str) -> str:
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding of text") from None
     return codecs.lookup(name).name.removesuffix("-sig")

@@ -44,7 +44,7 @@ class Doubt:
         for index in table.slices(response.summary.mean.size):
             hidden[index] = response.has_latents(part := table.picked(index))
             doubtful[index] = (self._chances(part.rows()) > 0).sum(0) > 1
-        each = int(np.clip(_COMPLETIONS // max(hidden.sum(), 1), _FEWEST_EACH, _MOST_EACH))
+        each = int(np.clip(_COMPLETIONS // max(int(hidden.sum()), 1), _FEWEST_EACH, _MOST_EACH))
         self._blocks = [*self._split(hidden, each), *self._split(doubtful & ~hidden, 1)]
         self._kept, self._room = dict[int, _States](), _MOST_KEPT_CELLS
 

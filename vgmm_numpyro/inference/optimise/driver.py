@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,7 @@ class Iterate:
     steps: int
 
 
-T = TypeVar("T", bound=Iterate)
-
-
-class Algorithm(ABC, Generic[T]):
+class Algorithm[T: Iterate](ABC):
     @abstractmethod
     def init(self) -> T: ...
 
@@ -78,14 +75,14 @@ class Monitor(NamedTuple):
         return result
 
 
-class Run(NamedTuple, Generic[T]):
+class Run[T: Iterate](NamedTuple):
     last: T
     trace: np.ndarray
     """The steps, seconds and ELBO after each call of `init` or `step`, (calls, 3)."""
     converged: bool
 
 
-def run(algorithm: Algorithm[T], stopping: Stopping, monitor: Monitor) -> Run[T]:
+def run[T: Iterate](algorithm: Algorithm[T], stopping: Stopping, monitor: Monitor) -> Run[T]:
     """Step until the algorithm converges, or runs out of steps."""
     started = time.perf_counter()
     if saved := monitor.checkpoint.saved:

@@ -145,7 +145,7 @@ def _merges(state: State, alive: np.ndarray) -> list[Move]:
     promise = _worth(state, joined) - worth[pairs].sum(0)
     promise -= 2 * np.minimum(first.entropy, second.entropy)
     added = (take(joined, np.s_[index : index + 1]) for index in range(len(promise)))
-    return _ranked(map(Move, map(frozenset, pairs.T.tolist()), added, promise))
+    return _ranked(map(Move, map(frozenset, pairs.T.tolist()), added, promise, strict=True))
 
 
 def _deletes(summary: Summary, alive: np.ndarray) -> list[Move]:

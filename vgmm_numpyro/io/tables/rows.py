@@ -59,11 +59,11 @@ def data_in(
         notes += [f"left out {sheet.places(rows)}: {what}"] * bool(rows.any())
         kept &= ~rows
     # Nothing is lost with a row that has no measurement, so it need not have the rest.
-    empty = kept & np.isnan([numbers[n] for n in names]).all(0)
+    empty = kept & np.isnan(np.array([numbers[n] for n in names])).all(0)
     if (
         besides
         and not categorical
-        and (empty := empty & np.isnan([numbers[n] for n in besides]).any(0)).any()
+        and (empty := empty & np.isnan(np.array([numbers[n] for n in besides])).any(0)).any()
     ):
         notes.append(f"left out {sheet.places(empty)}: no measurements")
         kept &= ~empty

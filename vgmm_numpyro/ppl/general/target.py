@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.ppl.compiling import BRISKLY, IN_TURN, QUICKLY
+from vgmm_numpyro.ppl.compiling import BRISKLY, QUICKLY
 from vgmm_numpyro.ppl.general import traces
 from vgmm_numpyro.ppl.general.charts import chart_of
 from vgmm_numpyro.ppl.general.traces import Program, Site, Sites
@@ -72,7 +72,7 @@ class Target:
         self.model, self._shapes = model, dict[str, tuple[int, ...]]()
         first = jax.jit(self._first, compiler_options=QUICKLY)
         self.first_values, points, self._frames = jax.device_get(first(start))
-        self.options = BRISKLY if self.outline.cells < _FEW_CELLS else IN_TURN
+        self.options = BRISKLY if self.outline.cells < _FEW_CELLS else {}
         """For compiling the model."""
         if not points:
             raise InputError("the model has no latent site to infer")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from vgmm_numpyro.support.linalg import diagonal, lower_inverse, safe_cholesky
 from vgmm_numpyro.support.newton import uphill_step
 from vgmm_numpyro.support.values import copies
 
-P = TypeVar("P", bound=GaussWishart)
-
 _ROWS_PER_COLUMN = 4  # With fewer, learned correlations would be mostly noise.
 _COLLAPSED = 1e-100  # a variance, in scaled units
 _MOST_SPARE_DOF = 1e7
@@ -37,7 +35,9 @@ _DOF_STEPS, _PLATEAU = 17, 1.0  # The second is in nats.
 MOST_MEAN_PRECISION = 0.1
 
 
-def improved(prior: P, count: Array, rows: Moments, posterior: P, learning: Learning) -> P:
+def improved[P: GaussWishart](
+    prior: P, count: Array, rows: Moments, posterior: P, learning: Learning
+) -> P:
     """A prior, in scaled units, with no lower objective."""
     before = prior  # It holds the factors of its scale.
     if "mean_precision" in learning.fields:
@@ -105,7 +105,9 @@ def _correlated(prior: GaussWishart, learning: Learning) -> bool:
     return prior.form.correlated and learning.n_rows >= _ROWS_PER_COLUMN * prior.columns
 
 
-def _with_better_dof(prior: P, count: Array, scatter: Array, scale_follows: bool) -> P:
+def _with_better_dof[P: GaussWishart](
+    prior: P, count: Array, scatter: Array, scale_follows: bool
+) -> P:
     """A checked Newton step in ln(nu_0 - D + 1)."""
     spare, moved = prior.spare_dof, partial(_along_ridge, prior, count, scale_follows)
 
@@ -119,7 +121,9 @@ def _with_better_dof(prior: P, count: Array, scatter: Array, scale_follows: bool
     return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
 
 
-def with_typical_dof(prior: P, count: Array, rows: Moments, scale_follows: bool) -> P:
+def with_typical_dof[P: GaussWishart](
+    prior: P, count: Array, rows: Moments, scale_follows: bool
+) -> P:
     """A learned nu_0 is often the edge of a long plateau, where intervals are not typical.
 
     This lowers it toward a typical one while the evidence is about as high. A higher one pools
@@ -129,7 +133,7 @@ def with_typical_dof(prior: P, count: Array, rows: Moments, scale_follows: bool)
     steps = np.linspace(0, np.log(TYPICAL_SPARE_DOF / prior.spare_dof), _DOF_STEPS)
     dof, stretch = _along_ridge(prior, count, scale_follows, steps)
     evidence = prior.wishart_evidence(count, scatter, dof, stretch)
-    last = np.flatnonzero(evidence >= evidence.max() - _PLATEAU)[-1]
+    last = int(np.flatnonzero(evidence >= evidence.max() - _PLATEAU)[-1])
     if steps[-1, 0] > 0:
         last = -1 if evidence.argmax() == _DOF_STEPS - 1 else 0
     return replace(prior, dof=dof[last], scale=prior.scale / stretch[last, :, None, None])

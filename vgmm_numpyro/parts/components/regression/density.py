@@ -35,7 +35,7 @@ class JointMoments(Moments):
         def padded(array: Array, fill: float) -> Array:
             return np.r_[np.broadcast_to(array, columns), [fill] * (self.mean.shape[-1] - columns)]
 
-        return super().rescaled(Rescaling(*map(padded, change, (0, 1, 0))))
+        return super().rescaled(Rescaling(*map(padded, change, (0, 1, 0), strict=True)))
 
 
 def joined(rows: Rows) -> Rows:
