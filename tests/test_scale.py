@@ -14,7 +14,7 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.estimators import VariationalMixture
-from vgmm_numpyro.inference.estep import compiled
+from vgmm_numpyro.inference.estep import compiled, layout
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def test_a_memory_map_gives_the_same_fit(annotated, tmp_path, monkeypatch):
     x = with_gaps(x, 0.05 * annotated)
     keywords = {"groups": group, "sample_weight": np.arange(len(x)) % 3} if annotated else {}
     held = vg.fit(x, 3, **keywords)
-    monkeypatch.setattr(compiled, "SMALL_COPY", 0)
+    monkeypatch.setattr(layout, "SMALL_COPY", 0)
     monkeypatch.setattr(compiled, "_WINDOW_CELLS", 15_000)
     streamed = vg.fit(mapped(x, tmp_path / "x.npy"), 3, **keywords)
     assert streamed.elbo == pytest.approx(held.elbo, rel=1e-12)
@@ -39,7 +39,7 @@ def test_a_memory_map_gives_the_same_fit(annotated, tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("optimised")
 def test_the_heap_does_not_grow_with_a_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiled, "SMALL_COPY", 0)
+    monkeypatch.setattr(layout, "SMALL_COPY", 0)
     peaks = []
     for rows in (1, 200_000, 1_400_000):
         x = mapped(blobs(rows=max(rows, 4000))[0], tmp_path / f"{rows}.npy")

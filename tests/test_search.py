@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import vgmm_numpyro as vg
-from vgmm_numpyro.inference.optimise import ascent, problem
-from vgmm_numpyro.inference.search import climb
+from vgmm_numpyro.inference.optimise import problem
+from vgmm_numpyro.inference.search import explorer
 
 pytestmark = pytest.mark.slow
 
@@ -112,9 +112,9 @@ def test_a_histogram_keeps_its_weight():
 
 
 def test_search_on_noise_with_heavy_tails_ends(monkeypatch):
-    races, race = itertools.count(), ascent.race
+    races, race = itertools.count(), explorer.race
     monkeypatch.setattr(
-        "vgmm_numpyro.inference.search.climb.race", lambda *a: (next(races), race(*a))[1]
+        "vgmm_numpyro.inference.search.explorer.race", lambda *a: (next(races), race(*a))[1]
     )
     fit = vg.fit(np.random.default_rng(0).standard_cauchy((1000, 3)))
     assert fit.converged
@@ -155,8 +155,8 @@ def test_the_printed_weights_are_the_fixed_point(seed):
 
 
 def test_the_search_stops_at_its_limit_of_work_and_says_so(monkeypatch):
-    monkeypatch.setattr(climb, "_SEARCH_WORK", 0)
-    monkeypatch.setattr(climb, "_FEWEST_PASSES", 5)
+    monkeypatch.setattr(explorer, "_SEARCH_WORK", 0)
+    monkeypatch.setattr(explorer, "_FEWEST_PASSES", 5)
     with pytest.warns(vg.ConvergenceWarning, match="limit of work at K = 2"):
         assert vg.fit(blobs()[0]).converged
 

@@ -30,6 +30,7 @@ from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.io import saved_fits
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
 from vgmm_numpyro.parts.components.gaussian.group_means import SharedMeans
+from vgmm_numpyro.parts.components.low_rank.components import LowRankComponents
 from vgmm_numpyro.parts.components.product import Product
 from vgmm_numpyro.parts.compose import compose
 from vgmm_numpyro.parts.family import Family
@@ -41,7 +42,6 @@ from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.parts.weights.dirichlet import Dirichlet
 from vgmm_numpyro.support.archive import PathLike
 from vgmm_numpyro.support.arrays import Array
-from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.softmax import best, softmax
 from vgmm_numpyro.support.values import map_arrays, read_only
 
@@ -166,6 +166,25 @@ class Fit(Predictor):
         return self._with_variances_of_flags(self.gaussians.covariance)
 
     @property
+    def variances(self) -> np.ndarray:
+        """The diagonals of `covariances`, (K, D), for which no D x D matrix is made."""
+        if not self.posterior.components.measured:
+            return self._with_flags(np.zeros((self.n_components, 0)), moment=1)
+        return self._with_flags(self.gaussians.variances, moment=1)
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """How many factors each low-rank component uses, (K,). Other kinds have none."""
+        return read_only(self.loadings.any(1).sum(-1))
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """Low-rank components' factors, strongest first, (K, D, R). Those not in use are 0."""
+        if not isinstance(own := self.posterior.components.measured, LowRankComponents):
+            return np.zeros((*self.means.shape, 0))
+        return read_only(self._with_zeros_for_flags(own.loadings_in_use, 1))
+
+    @property
     def tail_dof(self) -> np.ndarray:
         """Each component's Student-t degrees of freedom, (K,). A Gaussian's are infinite."""
         return read_only(np.full(self.n_components, self.prior.given().get("tail_dof", np.inf)))
@@ -174,10 +193,11 @@ class Fit(Predictor):
         """The Gaussian with component k's entries of `means` and `covariances`."""
         if whole_number("k", k, 0) >= self.n_components:
             raise InputError(f"k must be below the {self.n_components} components, not {k}")
-        covariance = self.covariances[k] if self.prior.levels else self.gaussians.covariance[k]
-        return Gaussian(
-            self.means[k], dense(covariance), self.columns and tuple(self.numeric_columns)
-        )
+        if self.prior.levels:
+            covariance = self.covariances[k]
+        else:
+            covariance = self.gaussians.covariance_among(k, np.arange(self.n_columns))
+        return Gaussian(self.means[k], covariance, self.columns and tuple(self.numeric_columns))
 
     @property
     def gaussians(self) -> GaussianComponents:

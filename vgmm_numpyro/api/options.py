@@ -15,7 +15,7 @@ from vgmm_numpyro.data.levels import Levels
 from vgmm_numpyro.data.ordering import MOST_CELLS
 from vgmm_numpyro.data.table import Names, Table
 from vgmm_numpyro.data.ties.grids import row_keys
-from vgmm_numpyro.distributions.covariance import FORMS
+from vgmm_numpyro.distributions.covariance import FORMS, LOW_RANK
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.inference.estep.summarised import Past
 from vgmm_numpyro.inference.optimise.driver import DEFAULT_TOL, Monitor, Stopping
@@ -129,13 +129,14 @@ def _checked_vary(vary: Any, prior: Prior, grouped: bool) -> tuple[str, ...]:
         if vary is not None:
             raise InputError("vary says what differs by group, so it needs groups")
         return ()
-    possible = VARIES if prior.family is None else VARIES[:1]
+    kind = "a family" if prior.family else "low rank" * (prior.covariance == LOW_RANK)
+    possible = VARIES[:1] if kind else VARIES
     vary = (prior.vary or possible) if vary is None else vary
     asked = list(vary) if isinstance(vary, list | tuple | set | frozenset) else [vary]
     if not asked:
         raise InputError('vary must name "weights", "means" or both')
     for aspect in asked:
-        one_of("vary" if prior.family is None else "with a family, vary", aspect, possible)
+        one_of(f"with {kind}, vary" if kind else "vary", aspect, possible)
     if "weights" in asked and prior.process != "dirichlet":
         raise InputError(
             'weights that vary by group are Dirichlet, and cannot be sticks; pass vary="means"'
@@ -193,6 +194,8 @@ def suited_to(table: Table, priors: list[Prior], size: int | None, noisy: bool) 
         prior = replace(prior, groups=table.groups, classes=table.classes, missing=table.has_gaps)
         prior = prior.with_levels(table.levels)
         prior = prior.changed(extras | {"covariance": _covariance_for(table, prior, size)})
+        if prior.covariance == LOW_RANK and prior.factor_precision is None:
+            prior = replace(prior, max_rank=min(prior.max_rank, table.n_columns))
         try:
             prior = _with_only(prior, origins(prior))
             require_room(size or 1, table, prior)
@@ -270,6 +273,8 @@ def require_room(size: int, table: Table, prior: Prior) -> None:
 def _entries(table: Table, prior: Prior) -> int:
     if prior.mean_covariates:
         return (table.n_columns + len(prior.mean_covariates)) ** 2
+    if prior.covariance == LOW_RANK:
+        return table.n_columns * (prior.max_rank + 2)
     return table.n_columns ** (
         2 if prior.family is None and FORMS[prior.covariance].correlated else 1
     )

@@ -27,9 +27,9 @@ from vgmm_numpyro.data.table import (
     positions_among,
     row_slices,
 )
-from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.predictive import NEW_GROUP, Predictive
+from vgmm_numpyro.parts.screening import ranking
 from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.linalg import outer
 from vgmm_numpyro.support.softmax import best, log_sum_exp, softmax
@@ -87,10 +87,10 @@ class Predictor(ABC):
     def _categorical_columns(self) -> list[Hashable]:
         return [self.columns[j] if self.columns else j for j in self._levels.categorical]
 
-    def _with_flags(self, means: np.ndarray) -> np.ndarray:
-        """The measurements' (K, D) means, with those of any columns of 0 and 1 among them."""
+    def _with_flags(self, array: np.ndarray, moment: int = 0) -> np.ndarray:
+        """The measurements' (K, D) means or variances, with those of any 0/1 columns among them."""
         own = self._categories
-        return read_only(own.with_flags(means, 1, own.flag_moments()[0]) if own else means)
+        return read_only(own.with_flags(array, 1, own.flag_moments()[moment]) if own else array)
 
     def _with_variances_of_flags(self, covariances: np.ndarray) -> np.ndarray:
         own = self._categories
@@ -98,7 +98,8 @@ class Predictor(ABC):
 
     def predict(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """The most probable component of each row under the predictive, (N,)."""
-        return self._by_row(x, groups, extras, best)
+        law, table = self._prepared(x, groups, extras)
+        return by_row(law, table, lambda *found: best(found[-1]), joint=ranking(law, table))
 
     def predict_proba(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """Each component's probability under the predictive, (N, K)."""
@@ -293,9 +294,13 @@ class Mixture(Predictor):
     def __repr__(self) -> str:
         described, levels = [], self._levels
         names = column_labels(self.columns, self.n_columns)
-        if isinstance(self._law.components, StudentT):
+        if hasattr(self._law.components, "variances"):
             numeric = levels.numeric if levels else range(len(names))
-            cells = zip(numeric, self.mean, np.sqrt(self.covariance.diagonal()), strict=True)
+            spreads = self._with_flags(self._law.components.variances, moment=1)
+            spreads, used = spreads + (self.means - self.mean) ** 2, self.weights > 0
+            cells = zip(
+                numeric, self.mean, np.sqrt(self.weights[used] @ spreads[used]), strict=True
+            )
             moments = ", ".join(f"{names[j]} {mean:.6g} ({sd:.3g})" for j, mean, sd in cells)
             described.append(f"mean (deviation): {moments}")
         if likeliest := [(n, self.weights @ each) for n, each in self.levels.items()]:

@@ -9,7 +9,6 @@ import numpy as np
 from vgmm_numpyro.data.gaps import by_number_of_gaps
 from vgmm_numpyro.data.table import Rows, Table, row_slices
 from vgmm_numpyro.errors import InputError
-from vgmm_numpyro.parts.model import LogJoint
 from vgmm_numpyro.parts.predictive import Predictive
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.threads import in_threads
@@ -20,7 +19,7 @@ def by_row(
     table: Table,
     finish: Callable[[Predictive, Rows, np.ndarray], np.ndarray],
     chosen: np.ndarray | None = None,
-    joint: LogJoint | None = None,
+    joint: Callable[[Rows], Array] | None = None,
 ) -> np.ndarray:
     """`finish` takes some rows' predictive, the rows, and their (K, N) logits by it or `joint`."""
     count = len(table.values if chosen is None else chosen)

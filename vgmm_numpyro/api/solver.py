@@ -22,7 +22,7 @@ from vgmm_numpyro.inference.optimise.driver import Run, run
 from vgmm_numpyro.inference.optimise.problem import Problem
 from vgmm_numpyro.inference.optimise.stochastic import StochasticAscent, natural_gradients
 from vgmm_numpyro.inference.search import strategy
-from vgmm_numpyro.inference.search.climb import Budget, Explorer
+from vgmm_numpyro.inference.search.explorer import Budget, Explorer
 from vgmm_numpyro.inference.search.starts import rough_start
 from vgmm_numpyro.parts import compose
 from vgmm_numpyro.parts.interfaces import Learning, Weights
@@ -171,7 +171,9 @@ def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
     if settings.method == "cavi":
         # A small max_iter, or tol=0 on large data, sets the amount of work. Moves would add to it.
         tol, max_iter = settings.stopping
-        moving = max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and (tol > 0 or is_small(table, size))
+        moving = max_iter >= _FEWEST_ITERATIONS_FOR_MOVES and (
+            tol > 0 or is_small(table, prior.components, size)
+        )
         return strategy.search(
             replace(explorer, race_steps=int(min(max_iter, explorer.race_steps))), moving
         )

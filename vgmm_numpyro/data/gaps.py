@@ -24,3 +24,10 @@ def gaps_in(x: Float[Array, "D N"]) -> Int[Array, "N M"] | None:
     """`gap_columns` of NumPy rows, or None if they are complete."""
     missing = np.isnan(x)
     return gap_columns(missing.T) if missing.any() else None
+
+
+def gap_mask(gaps: Int[Array, "U M"], columns: int) -> Bool[Array, "U D"]:
+    """The inverse of `gap_columns`, on NumPy."""
+    mask = np.zeros((len(gaps), columns + 1), bool)  # The padding marks the last.
+    np.put_along_axis(mask, gaps, True, axis=1)
+    return mask[:, :-1]

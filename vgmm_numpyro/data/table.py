@@ -67,6 +67,8 @@ class Table:
     """The `Units` that a model reads the values in. Without them, it reads them as they are."""
     noise: Any = None
     """As in `Rows`, in those units."""
+    rough: bool = False
+    """Whether a pass over the rows may give up a few digits for speed."""
     processes: Processes = ALONE
     totals: tuple[int, float] | None = None
     """`n_rows` and `count`, if other processes hold more rows."""

@@ -42,4 +42,6 @@ class Rescaling(NamedTuple):
     new_origin: np.ndarray | float
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.old_origin) * self.factor + self.new_origin
+        moved = (points - self.old_origin) * self.factor
+        moved += self.new_origin
+        return moved

@@ -5,10 +5,11 @@ from contextlib import suppress
 import numpy as np
 
 from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
-from vgmm_numpyro.distributions.covariance import FORMS
+from vgmm_numpyro.distributions.covariance import FORMS, LOW_RANK
 from vgmm_numpyro.parts.components.categorical.components import site_of
 from vgmm_numpyro.parts.components.categorical.density import LEVELS
 from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.linalg import row_squares
 
 
 def with_matrices(sites: Arrays, dimensions: Dimensions) -> Arrays:
@@ -25,6 +26,8 @@ def with_matrices(sites: Arrays, dimensions: Dimensions) -> Arrays:
                 whole = sites.setdefault(LEVELS, np.ones((*each.shape[:-2], len(levels))))
                 whole[..., places] = each
         sites = by_column(sites, dimensions)
+    if dimensions.prior.covariance == LOW_RANK and sites.keys() >= {"loadings", "noise_precision"}:
+        sites.setdefault("variance", row_squares(sites["loadings"]) + 1 / sites["noise_precision"])
     if (precision := sites.get("precision")) is None:
         return sites
     shape = dimensions.size, len(dimensions.prior.resolution)

@@ -25,6 +25,9 @@ _OF_BLOCKS = {
     "group_mean": _MATRIX[:2],
     "covariance": _MATRIX,
     "precision": _MATRIX,
+    "variance": _MATRIX[:2],
+    "noise_precision": _MATRIX[:2],
+    "loadings": (*_MATRIX[:2], "factor"),
     "slopes": (*_MATRIX[:2], "mean_covariate"),
     "weight_slopes": (_MATRIX[0], "weight_covariate"),
     "prior_log_tail_dof": _MATRIX[:1],
@@ -50,7 +53,8 @@ class Dimensions:
         names = [self._labels[j] for j in levels.measured] if levels else self._labels
         each: Any = list(range(self.size)), names, names
         found = dict(zip(_MATRIX, each, strict=True)) | {
-            "group": _as_coordinates(self.prior.groups)
+            "group": _as_coordinates(self.prior.groups),
+            "factor": list(range(self.prior.max_rank)),
         }
         for keyword, own in self.prior.covariates.items():
             found[keyword.removesuffix("s")] = own.labels

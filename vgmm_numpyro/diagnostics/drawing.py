@@ -33,7 +33,7 @@ def corrected_draws(
         prior = replace(prior, components=prior.components.for_intervals(summary, learned))
         posterior = prior.updated(summary)
     # Hidden values echo a learned scale as they do the posterior, and that can double a spread.
-    echoed = "scale" in learned and prior.components.has_latents(scaled.table)
+    echoed = "scale" in learned and prior.components.echoes_latents(scaled.table)
     learning = Learning(frozenset(["scale"]), scaled.table.count, scaled.prior) if echoed else None
     response = Response(scaled.table, prior, posterior, summary, learning)
     for each in responding(response, count, rng):

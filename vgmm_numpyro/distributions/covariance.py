@@ -99,10 +99,12 @@ def summed_over_components(matrices: Float[Array, "... K D D"]) -> Float[Array, 
 
 
 Form = Full
+LOW_RANK = "low_rank"
 FORMS: dict[str, Form] = {
     "full": Full(),
     "tied": Tied(),
     "diagonal": Uncorrelated(),
     "spherical": Spherical(),
     "tied_spherical": TiedSpherical(),
+    LOW_RANK: Uncorrelated(),  # That is the form of its noise.
 }

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import field, replace
+from collections.abc import Callable
+from dataclasses import field
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -14,7 +15,9 @@ from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.support import linalg
 from vgmm_numpyro.support.arrays import Array, Float, namespace, special
 from vgmm_numpyro.support.diagonal import Diagonal
-from vgmm_numpyro.support.values import STATIC, value
+from vgmm_numpyro.support.values import STATIC, changed, value
+
+_OF_THE_SCALE = {"scale_root", "inverse_scale_root", "inverse_scale", "log_det_scale", "columns"}
 
 
 @value
@@ -68,8 +71,8 @@ class GaussWishart:
     @cached_property
     def expected_log_det(self) -> Float[Array, "*batch K"]:
         """E[ln |Lambda|], PRML 10.65."""
-        digammas = special(self.dof).digamma(self._half_dofs(self.dof))
-        return digammas.sum(-1) + self.log_det_scale + self.columns * math.log(2)
+        digammas = self._over_blocks(special(self.dof).digamma, self.dof)
+        return digammas + self.log_det_scale + self.columns * math.log(2)
 
     def expected_squares(self, point: Float[Array, "*batch K D"]) -> Float[Array, "*batch K"]:
         """E[(mu - point)^T Lambda (mu - point)], PRML 10.64."""
@@ -92,15 +95,21 @@ class GaussWishart:
         if form.tied:
             dof = dof + 0 * count
             root, scale = (form.matrices(form.free_entries(m), mean.shape) for m in (root, scale))
-        posterior = replace(self, mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
+        posterior = changed(self, mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
         vars(posterior)["scale_root"] = root  # Where `cached_property` keeps it.
         return posterior
 
     def with_fields(self, **fields: Any) -> Self:
-        """With some of a subclass's own fields changed. The exact factor of the scale is kept."""
-        changed = replace(self, **fields)
-        vars(changed)["scale_root"] = self.scale_root
-        return changed
+        """With some fields changed, but not the scale, whose exact factors are kept."""
+        copy = changed(self, **fields)
+        vars(copy).update({n: a for n, a in vars(self).items() if n in _OF_THE_SCALE})
+        return copy
+
+    def with_scale(self, root: Float[Array, "*batch K D D"], **fields: Any) -> Self:
+        """With the scale whose Cholesky factor this is."""
+        copy = changed(self, scale=root @ root.mT, **fields)
+        vars(copy)["scale_root"] = root  # Where `cached_property` keeps it.
+        return copy
 
     def log_marginal(self, count: Array, rows: Moments) -> Float[Array, "*batch"]:
         """ln p(rows | assignments), less N D ln(2 pi) / 2."""
@@ -155,8 +164,15 @@ class GaussWishart:
 
     def _log_normaliser(self, dof: Array, log_det_scale: Array) -> Array:
         """-ln B(W, nu) of PRML B.79, less the power of pi, which always cancels."""
-        log_gamma = special(dof).gammaln(self._half_dofs(dof)).sum(-1)
+        log_gamma = self._over_blocks(special(dof).gammaln, dof)
         return log_gamma + dof / 2 * (log_det_scale + self.columns * math.log(2))
+
+    def _over_blocks(self, function: Callable[[Array], Array], dof: Array) -> Array:
+        """Its sum over `_half_dofs`, which are the same in every block."""
+        size = self.form.block_size(self.columns)
+        return function((dof[..., None] - _places_in_blocks(self.form, size)) / 2).sum(-1) * (
+            self.columns // size
+        )
 
     def _half_dofs(self, dof: Float[Array, "..."]) -> Float[Array, "... D"]:
         """The arguments of the multivariate gamma function, for all the blocks."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from vgmm_numpyro.support.linalg import TINY, diagonal, gram, rounding_floor, st
 from vgmm_numpyro.support.values import value
 
 _SUM_ERROR = 1e-13
+_CELLS_IN_THE_CACHE = 2**16
 
 
 @value
@@ -42,16 +44,16 @@ class Moments:
     @staticmethod
     def of(x: Float[Array, "D N"], shares: Float[Array, "K N"], diagonal_only: bool) -> Moments:
         """Of rows with these weights. A gap gets its component's mean and variance, as a start."""
-        seen, x = ~np.isnan(x), np.nan_to_num(x)
-        known = shares @ seen.T
-        origin = shares @ x.T / (known + TINY)
-        rooted = (x - origin[..., None]) * seen * np.sqrt(shares)[:, None]
-        first = np.column_stack([shares.sum(1), np.vecdot(rooted, np.sqrt(shares)[:, None])])
-        moments = Moments.from_sums(first, gram(rooted, rooted, diagonal_only), origin)
-        if seen.all():
+        gaps = np.isnan(x)
+        complete = not gaps.any()
+        known = shares.sum(1, keepdims=True) if complete else shares @ ~gaps.T
+        origin = shares @ (x if complete else np.where(gaps, 0, x)).T / (known + TINY)
+        first, second = centred_sums(x.T, shares, shares > 0, origin, diagonal_only, not complete)
+        moments = Moments.from_sums(first, second, origin)
+        if complete:
             return moments
-        variance = (np.vecdot(rooted, rooted) + 1) / (known + 1)
-        return replace(moments, scatter=moments.scatter + Diagonal(shares @ ~seen.T * variance))
+        variance = (diagonal(second) + 1) / (known + 1)
+        return replace(moments, scatter=moments.scatter + Diagonal(shares @ gaps.T * variance))
 
     def with_groups(self, sums: Float[Array, "*batch K G D+1"], origin: Array) -> Self:
         weight, offset = _weight_and_mean(sums)
@@ -104,6 +106,36 @@ class Moments:
         """The scatter of these offsets, with these (K, G) weights."""
         diagonal_only = isinstance(self.scatter, Diagonal)
         return gram((offsets * weight[..., None]).mT, offsets.mT, diagonal_only)
+
+
+def centred_sums(
+    rows: Float[Array, "N D"],
+    shares: Float[Array, "*batch K N"],
+    counted: Array,
+    origin: Array,
+    diagonal_only: bool = False,
+    has_gaps: bool = False,
+) -> tuple[Array, Array]:
+    """Of r [1, y] and r y y^T for y = x - origin_k, reading only the `counted` rows of each."""
+    shape, columns = shares.shape[:-1], rows.shape[1]
+    first = np.zeros((*shape, columns + 1))
+    second = np.zeros((*shape, *[columns] * (1 if diagonal_only else 2)))
+    centred, tile = np.any(origin), max(_CELLS_IN_THE_CACHE // max(columns, 1), 64)
+    origin = np.broadcast_to(origin, (*shape, columns))
+    for k in product(*map(range, shape)):
+        (own,) = counted[k].nonzero()
+        all_roots = np.sqrt(shares[k][own], dtype=np.float64)
+        first[k][0] = all_roots @ all_roots
+        for start in range(0, len(own), tile):
+            y, roots = rows[own[start : start + tile]], all_roots[start : start + tile]
+            if centred:
+                y -= origin[k]
+            y *= roots[:, None]
+            if has_gaps:
+                y[np.isnan(y)] = 0
+            first[k][1:] += roots @ y
+            second[k] += np.einsum("nd,nd->d", y, y) if diagonal_only else y.T @ y
+    return first, Diagonal(second) if diagonal_only else second
 
 
 def _outer_like(matrix: Array, vector: Array) -> Array:

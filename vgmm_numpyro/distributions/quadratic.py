@@ -8,7 +8,7 @@ from functools import cached_property
 from vgmm_numpyro.data.table import Rows
 from vgmm_numpyro.distributions.gaps import Gaps
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
-from vgmm_numpyro.support.linalg import row_squares, squared_lengths, whitened
+from vgmm_numpyro.support.linalg import row_squares, squared_distances, squared_lengths, whitened
 from vgmm_numpyro.support.values import value
 
 
@@ -32,12 +32,19 @@ class Quadratic:
 
     def exponent(self, rows: Rows) -> tuple[Float[Array, "*batch K N"], Gaps | None]:
         """f at the best fill of the gaps, and their distribution."""
-        white, law = self.whitened(rows)
+        squares, law = self.squares(rows)
         peak = (self if rows.noise is None else self.with_noise(rows.noise)).peak
-        exponent = peak[..., None] - squared_lengths(white) / 2
+        exponent = peak[..., None] - squares / 2
         if self.group_peak is not None:
             exponent += self.group_peak[..., rows.group]
         return exponent if law is None else exponent + law.refund, law
+
+    def squares(self, rows: Rows) -> tuple[Float[Array, "*batch K N"], Gaps | None]:
+        """The squared lengths of `whitened`."""
+        if rows.gaps is None and self.group_centre is None:
+            return squared_distances(self.root, rows.x, self.centre), None
+        white, law = self.whitened(rows)
+        return squared_lengths(white), law
 
     def whitened(self, rows: Rows) -> tuple[Float[Array, "*batch K D N"], Gaps | None]:
         """The `residuals`, times root^T."""

@@ -43,10 +43,14 @@ class StudentT:
         dof = self.dof[:, None, None]
         return second_moments(dense(self.scale), dof, dof)
 
+    @property
+    def variances(self) -> Float[Array, "K D"]:
+        return second_moments(linalg.diagonal(self.scale), self.dof[:, None], self.dof[:, None])
+
     def log_prob(self, rows: Rows) -> Float[Array, "K N"]:
         """The density of the cells that are there."""
         x, dof = rows.x, self.dof[:, None]
-        white, law = self._shape.whitened(rows)
+        each, law = (self._shape.whitened if self.independent else self._shape.squares)(rows)
         seen = len(x) if law is None else len(x) - (rows.gaps >= 0).sum(-1)
         width = dof / self.sharpness(rows.group)
         power = (dof + (1 if self.independent else seen)) / 2
@@ -55,7 +59,7 @@ class StudentT:
         peak = peak + (linalg.log_det(self.root)[:, None] - seen * np.log(width * np.pi)) / 2
         if law is not None:
             peak += law.log_volume - (len(x) - seen) * np.log(2 * np.pi) / 2
-        squares = white * white if self.independent else linalg.squared_lengths(white)[:, None]
+        squares = each * each if self.independent else each[:, None]
         squares *= 1 / width[:, None]
         logs = np.log1p(squares, out=squares)
         logs = logs.sum(1) if self.independent else logs[:, 0]

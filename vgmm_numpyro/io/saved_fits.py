@@ -36,7 +36,7 @@ def write(fit: Mapping[str, Any], path: archive.PathLike) -> None:
     header |= {"design_effect": prior.design_effect, "cut": fit["cut"]}
     if prior.levels:
         header["levels"] = {name: to_json(getattr(prior.levels, name)) for name in _OF_LEVELS}
-    header["errors"] = prior.errors
+    header |= {"errors": prior.errors, "max_rank": prior.max_rank}
     for keyword, own in prior.covariates.items():
         header[keyword] = vars(own) | {"names": to_json(own.names)}
     header["family"] = prior.family and type(prior.family).__name__
@@ -65,7 +65,9 @@ def _fields(
 ) -> dict[str, Any]:
     prior = Prior(family=family, **{name: from_json(header[name]) for name in _OF_THE_PRIOR})
     prior = replace(prior, design_effect=header.get("design_effect", 1.0))
-    prior = replace(prior, errors=header.get("errors", False))
+    prior = replace(
+        prior, **{name: header[name] for name in header.keys() & {"errors", "max_rank"}}
+    )
     if "levels" in header:
         own = archive.Contents(header["levels"])
         prior = replace(prior, levels=Levels(*(from_json(own[name]) for name in _OF_LEVELS)))

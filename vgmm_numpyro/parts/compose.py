@@ -8,11 +8,13 @@ import numpy as np
 from vgmm_numpyro.data.scaling import FARTHEST
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
+from vgmm_numpyro.distributions.covariance import LOW_RANK
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.components.categorical.components import CategoricalComponents
 from vgmm_numpyro.parts.components.deconvolution import NoisyComponents
 from vgmm_numpyro.parts.components.family import FamilyComponents
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+from vgmm_numpyro.parts.components.low_rank.components import LowRankComponents
 from vgmm_numpyro.parts.components.product import ProductKind
 from vgmm_numpyro.parts.components.regression.components import RegressionComponents
 from vgmm_numpyro.parts.components.student import StudentComponents
@@ -56,6 +58,7 @@ def _components(prior: Prior) -> type[Components]:
         "family": (prior.family is not None, FamilyComponents),
         f'tails="{prior.tails}"': (prior.tails != "gaussian", TAILS[prior.tails]),
         "mean_covariates": (prior.mean_covariates, RegressionComponents),
+        f'covariance="{LOW_RANK}"': (prior.covariance == LOW_RANK, LowRankComponents),
         "errors": (prior.errors, NoisyComponents),
     }
     kinds = {keyword: kind for keyword, (wanted, kind) in asked.items() if wanted}

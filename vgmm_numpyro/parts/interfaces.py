@@ -21,7 +21,7 @@ from vgmm_numpyro.parts.summary import Statistics, Summary
 from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.support.arrays import Array, Float, Int
 from vgmm_numpyro.support.linalg import sum_by_group
-from vgmm_numpyro.support.values import map_arrays, stack, take
+from vgmm_numpyro.support.values import map_arrays, take
 
 if TYPE_CHECKING:
     from vgmm_numpyro.parts.block import Block
@@ -41,6 +41,8 @@ class Learning(NamedTuple):
     """The prior as the user gave it."""
     tentative: bool = False
     """Whether the summary is a proposal, which only guesses at its groups."""
+    rough: bool = False
+    """Whether a quicker step will do, though it may lower the evidence a little."""
 
 
 class Part(ABC):
@@ -182,6 +184,9 @@ class Components(Part):
     printed: ClassVar[str] = "mean (standard deviation)"
     """What `mean` and the root of `variances` are called there."""
 
+    rows_at_a_time: ClassVar[int] = 64
+    """The fewest rows that `statistics` should be given at once."""
+
     @classmethod
     def units(cls, prior: Prior, table: Table, dtype: str) -> Units:
         """The units to fit in."""
@@ -216,6 +221,10 @@ class Components(Part):
     def log_evidence(self, summary: Summary) -> Float[Array, "*batch K"]:
         """Of each component's rows under this prior. It only ranks moves, so it may be rough."""
 
+    def joined(self, first: Summary, second: Summary) -> Statistics:
+        """A start for a merge of each of the first's components with that of the second."""
+        return first.statistics.merged(second.statistics)
+
     @abstractmethod
     def separations(self) -> Float[Array, "K K"]:
         """How unlike each two components are. The nearest are candidates for a merge."""
@@ -228,16 +237,16 @@ class Components(Part):
         self, prior: Self, summary: Summary, k: int, own: Table, rng: np.random.Generator
     ) -> list[Splits]:
         """The summaries of such cuts. Each list is ranked apart."""
-        halves, groups, alone = [], len(own.groups), take(self, [k])
-        for side in self.cuts(prior, k, own, rng):
-            shares = np.stack([side, ~side]) * own.weights
-            by_group = (
-                sum_by_group(shares[..., None], own.group, groups)[..., 0] if groups else None
-            )
-            halves.append(
-                Summary(shares.sum(1), np.zeros(2), alone.statistics(own, shares), by_group)
-            )
-        return [Splits(both := stack(halves), both)] if halves else []
+        cuts = self.cuts(prior, k, own, rng)
+        return [Splits(both := take(self, [k]).halves(own, cuts), both)] if cuts else []
+
+    def halves(self, table: Table, cuts: list[Array]) -> Summary:
+        """A batch with K = 2: the rows on each side of each cut."""
+        shares = np.stack([side for cut in cuts for side in (cut, ~cut)]) * table.copies
+        groups, count = len(table.groups), shares.sum(1)
+        by_group = sum_by_group(shares[..., None], table.group, groups)[..., 0] if groups else None
+        each = Summary(count, 0 * count, self.statistics(table, shares), by_group)
+        return map_arrays(lambda a: a.reshape(len(cuts), 2, *a.shape[1:]), each)
 
     @abstractmethod
     def predictive(self, prior: Self, missed: Float[Array, "K G D"] | None) -> Any:
@@ -289,6 +298,10 @@ class Components(Part):
         """About how many numbers the kernel makes of each row, so that blocks fit the cache."""
         return columns + 1
 
+    def algebra(self, columns: int) -> float:
+        """About how many multiplications it takes to factorise one component's matrices."""
+        return float(self.features(columns) ** 1.5)
+
     def compiles(self, table: Table) -> bool:
         """Whether JAX can make a quicker kernel for many such rows."""
         return True
@@ -296,6 +309,14 @@ class Components(Part):
     def has_latents(self, table: Table) -> bool:
         """Whether rows have hidden values besides their component, which slow the ascent."""
         return False
+
+    def echoes_latents(self, table: Table) -> bool:
+        """Whether linear response draws those hidden values."""
+        return self.has_latents(table)
+
+    def realigned(self, summary: Summary, learning: Learning) -> tuple[Self, Statistics]:
+        """This prior and the statistics, with any hidden values on axes that raise the bound."""
+        return self, summary.statistics
 
     def squared_length(self, change: Summary, summary: Summary) -> Float[Array, "*batch K"]:
         """Of a change in the statistics, in its own standard errors under this posterior."""
@@ -364,6 +385,6 @@ class Kernel(ABC):
         """If rows share in less than this part of the components, `sparse_sums` is quicker."""
         return 0
 
-    def sparse_sums(self, table: Table, shares: Array) -> tuple[dict[str, Array], int]:
-        """The sums that a sparse `Collect` left out, and how many shares they took."""
+    def sparse_sums(self, table: Table, shares: Array) -> dict[str, Array]:
+        """The sums that a sparse `Collect` left out, with how many shares were "taken"."""
         raise NotImplementedError

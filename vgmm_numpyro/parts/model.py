@@ -86,7 +86,9 @@ class Model:
             gate_sums = gate and shares @ gate.features(part.scaled_extras()).T
             return Summary(shares.sum(1), entr(r) @ part.copies, statistics, by_group, gate_sums)
 
-        slices = row_slices(n_rows, size * (table.width + 1), least=max(groups, 64))
+        slices = row_slices(
+            n_rows, size * (table.width + 1), max(groups, self.components.rows_at_a_time)
+        )
         return Summary.of_all(map(of_few, slices))
 
     def empty_summary(self, size: int, columns: int, groups: int) -> Summary:

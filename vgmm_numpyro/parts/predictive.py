@@ -66,7 +66,7 @@ class Predictive:
     def with_errors(self) -> Predictive:
         """For rows that have them."""
         if not isinstance(self.components, StudentT):
-            raise InputError("errors cannot go with mean_covariates or with a family")
+            raise InputError("errors cannot go with mean_covariates, a family or low rank")
         return replace(self, components=NoisyStudentT(self.components))
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[Float[Array, "N D"], Array]:

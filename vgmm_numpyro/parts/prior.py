@@ -14,7 +14,7 @@ from vgmm_numpyro.data.levels import Levels
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.values import STATIC, value
 
-BY_COMPONENT = ("concentration", "group_base", "tail_dof")
+BY_COMPONENT = ("concentration", "group_base", "tail_dof", "factor_precision")
 """The fields that have an entry for each component."""
 
 
@@ -36,7 +36,7 @@ class Prior:
             is given, and is estimated otherwise.
         process: "dirichlet", or "stick_breaking" for a Dirichlet process.
         covariance: The type that `vg.fit` uses unless it is given another. If left out, it is
-            "full", or "diagonal" for a wide table.
+            "full", or for a wide table the better of "diagonal" and "low_rank".
         group_concentration: gamma. Each group's weights are Dirichlet(gamma * base).
         group_base: base, the weights that a new group is expected to have, (K,).
         group_precision: kappa. A group's mean differs from the shared one as the mean of kappa
@@ -62,6 +62,9 @@ class Prior:
         level_concentration: s, how many rows a column's base is worth to each component: a
             number, or one for each categorical column.
         level_base: The probabilities that the levels are expected to have, column after column.
+        max_rank: R, the most factors that a low-rank component may have.
+        factor_precision: How many rows the prior of each factor's loadings is worth: a number,
+            or (K, R).
     """
 
     concentration: Array = None
@@ -93,6 +96,8 @@ class Prior:
     levels: Levels = field(default=Levels(), metadata=STATIC, repr=False)
     level_concentration: Array = None
     level_base: Array = None
+    max_rank: int = field(default=12, metadata=STATIC)
+    factor_precision: Array = None
 
     def given(self) -> dict[str, Array]:
         """The numeric fields that were not left out."""
@@ -108,6 +113,7 @@ class Prior:
             type(self.family),
             self.mean_covariates,
             self.levels,
+            self.max_rank,
         )
         return *of_components, self.process, self.vary, self.groups, self.weight_covariates
 
@@ -119,7 +125,7 @@ class Prior:
     @property
     def stated_size(self) -> int | None:
         """K, if a field has an entry for each component."""
-        return next((len(a) for a in self.by_component().values() if np.ndim(a) == 1), None)
+        return next((len(a) for a in self.by_component().values() if np.ndim(a)), None)
 
     def changed(self, fields: Mapping[str, Array]) -> Prior:
         return replace(self, **fields)
@@ -141,7 +147,12 @@ class Prior:
 
     def sized(self, components: int) -> Prior:
         """With an entry for each of so many components, where one number stood for them all."""
-        return self.changed({n: np.full(components, a) for n, a in self.by_component().items()})
+        own = self.by_component().items()
+        return self.changed({n: np.full(self.shape_of(n, components), a) for n, a in own})
+
+    def shape_of(self, name: str, components: int) -> tuple[int, ...]:
+        """That of a field in `BY_COMPONENT`."""
+        return (components, self.max_rank) if name == "factor_precision" else (components,)
 
     def unsized(self) -> Prior:
         """The inverse of `sized`."""

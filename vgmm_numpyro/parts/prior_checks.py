@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vgmm_numpyro.data.arguments import finite_array, one_of
-from vgmm_numpyro.data.levels import Levels
+from vgmm_numpyro.data.arguments import finite_array, one_of, whole_number
 from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.compose import PROCESSES, TAILS
@@ -35,6 +34,7 @@ def require_known_parts(prior: Prior) -> None:
     one_of("prior.process", prior.process, list(PROCESSES))
     one_of("covariance", prior.covariance, list(FORMS))
     one_of("tails", prior.tails, list(TAILS))
+    whole_number("prior.max_rank", prior.max_rank, 1)
     if not isinstance(prior.family, Family | None):
         raise InputTypeError(f"family must be an instance of a vg.Family, not {prior.family!r}")
 
@@ -50,7 +50,7 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
             raise InputError(f"prior.{name} must be positive, not {fields[name]}")
     if "resolution" in fields and (fields["resolution"] < 0).any():
         raise InputError(f"prior.resolution must not be negative, but is {fields['resolution']}")
-    fields = in_full_shapes(fields, components, columns, prior.levels)
+    fields = in_full_shapes(fields, components, columns, prior)
     if "dof" in fields and fields["dof"] <= (least := form.block_size(columns) - 1):
         bound = f"D - 1 = {least}" if form.correlated else "0"
         raise InputError(
@@ -68,13 +68,17 @@ def checked_prior(prior: Prior, components: int | None, columns: int) -> Prior:
 
 
 def in_full_shapes(
-    given: dict[str, Any], components: int | None, columns: int, levels: Levels
+    given: dict[str, Any], components: int | None, columns: int, prior: Prior
 ) -> dict[str, Any]:
     """This looks at shapes alone, so JAX can trace it."""
     each = f"of {components} components" if components else "component"
-    by_component = ((components,) if components else (), f"a number, or one for each {each}")
+    levels, shapes = prior.levels, dict[str, Any]()
+    for name in BY_COMPONENT:
+        shape = prior.shape_of(name, components or 1)
+        wanted = f"a number, or {shape[1] if shape[1:] else 'one'} for each {each}"
+        shapes[name] = shape if components else (), wanted
     by_column = ((columns,), f"a number, or one for each of {columns} columns")
-    shapes: dict[str, Any] = dict.fromkeys(BY_COMPONENT, by_component) | {
+    shapes |= {
         "mean": by_column,
         "resolution": by_column,
         "level_concentration": (

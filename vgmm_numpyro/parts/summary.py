@@ -127,12 +127,12 @@ class Summary:
     def of_all(summaries: Iterable[Summary]) -> Summary:
         return reduce(Summary.merged, summaries)
 
-    def merged(self, other: Summary) -> Summary:
-        """The summary of both sets of rows."""
+    def merged(self, other: Summary, statistics: Any = None) -> Summary:
+        """The summary of both sets of rows, whose `statistics` may be known already."""
         if self.expansion is None or other.expansion is None:
             self, other = self.editable, other.editable
         sums = map_arrays(np.add, self._sums, other._sums)
-        return replace(sums, statistics=self.statistics.merged(other.statistics))
+        return replace(sums, statistics=statistics or self.statistics.merged(other.statistics))
 
     def repeated(self, copies: float) -> Summary:
         """The summary of so many copies of the rows."""

@@ -21,8 +21,6 @@ from vgmm_numpyro.plots import style
 from vgmm_numpyro.plots.lines import lines
 from vgmm_numpyro.plots.profile import profile
 from vgmm_numpyro.plots.sample import Shown
-from vgmm_numpyro.support.diagonal import dense
-from vgmm_numpyro.support.linalg import submatrix
 
 MOST_PAIRED = 5
 _DEVIATIONS = 2
@@ -177,9 +175,7 @@ class _Scene:
         style.scatter(ax, self.shown.values[:, both], self.shown.labels)
         colours, gaussians = style.component_colours(fit), fit.gaussians
         for k in fit.summary.active:
-            variances, axes = np.linalg.eigh(
-                dense(submatrix(gaussians.covariance[k], np.array(both)))
-            )
+            variances, axes = np.linalg.eigh(gaussians.covariance_among(k, np.array(both)))
             rim = (
                 gaussians.mean[k, both, None]
                 + _DEVIATIONS * axes * np.abs(variances) ** 0.5 @ _CIRCLE

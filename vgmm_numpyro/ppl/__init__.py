@@ -7,6 +7,7 @@ from vgmm_numpyro.ppl.sites import (  # noqa: F401
     deconvolution,
     family,
     gaussian,
+    low_rank,
     regression,
     softmax,
     student,

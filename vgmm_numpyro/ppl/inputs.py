@@ -27,6 +27,7 @@ from vgmm_numpyro.data.table import (
     class_numbers,
     rounding_noise,
 )
+from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.compose import compose, origins
 from vgmm_numpyro.parts.interfaces import Weights
@@ -35,7 +36,7 @@ from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.prior_checks import checked_prior, in_full_shapes
 from vgmm_numpyro.ppl.columns import as_numbers, floats, is_traced, read_extras
 from vgmm_numpyro.support.arrays import Array
-from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.values import map_arrays
 
 # NumPyro's test for positive definiteness rejects sound matrices whose columns differ in unit.
 UNCHECKED: dict[str, Any] = {"validate_args": False}
@@ -199,12 +200,12 @@ def _complete(prior: Prior, columns: int | None) -> Prior:
     )
     if not any(map(is_traced, jax.tree.leaves(prior))):
         prior = checked_prior(prior, size, columns)
-    fields = in_full_shapes(
-        {n: floats(dense(a)) for n, a in prior.given().items()}, size, columns, prior.levels
-    )
+    fields = in_full_shapes(map_arrays(floats, prior.given()), size, columns, prior)
     # The resolution stays as it is, so that the model can see that it is zero, even under `jit`.
     fields["resolution"] = prior.resolution * np.ones(columns)
-    return prior.changed({name: dense(array) for name, array in fields.items()})
+    if "scale" in fields:
+        fields["scale"] = FORMS[prior.covariance].stored(fields["scale"])
+    return prior.changed(fields)
 
 
 def _group_numbers(groups: Any, prior: Prior) -> Array:

@@ -15,7 +15,8 @@ from vgmm_numpyro.support.arrays import Array
 
 COPIES = "_copies"
 """What ends the name of the factor that weighs a site."""
-HIDDEN_SITES = ("assignment", "gap_mean", "gap_precision", "scale_rate")
+FACTOR_SITES = ("factor_centre", "factor_loadings", "factor_noise_precision", "factor_penalty")
+HIDDEN_SITES = ("assignment", "gap_mean", "gap_precision", "scale_rate", *FACTOR_SITES)
 """Those that summing out removes."""
 
 _SUMMING_OUT = ContextVar("summing_out", default=False)

@@ -15,11 +15,13 @@ __all__ = ["Array", "Bool", "Float", "Int", "namespace", "special"]
 type Array = Any
 """A NumPy or JAX array. Naming JAX's type would import JAX."""
 
+_OF_NUMPY = np.ndarray, np.generic
+
 
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, otherwise NumPy."""
     for array in arrays:
-        if not isinstance(array, np.ndarray | np.generic):
+        if not isinstance(array, _OF_NUMPY):
             return array.__array_namespace__()
     return np
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import lru_cache, reduce, wraps
+from itertools import pairwise
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from vgmm_numpyro.support.arrays import Array, Float, namespace
 from vgmm_numpyro.support.diagonal import Diagonal, if_diagonal
 from vgmm_numpyro.support.threads import cores, in_threads
 
 TINY, EPS = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).eps)
-_WORTH_SHARING = 4e6
+_WORTH_SHARING = 4e7
+_BAND = 8
 
 
 def outer(vector: Float[Array, "... D"]) -> Float[Array, "... D D"]:
@@ -88,6 +92,19 @@ def whitened(
     return stacked_product(lifted, with_ones(x))
 
 
+def squared_distances(root: Array, x: Float[Array, "D N"], centre: Array) -> Float[Array, "... N"]:
+    """The squared lengths of `whitened`. Bands of the triangle skip most of its zeros."""
+    if isinstance(root, Diagonal):
+        return squared_lengths(whitened(root, x, centre))
+    xp, band = namespace(x, root), _BAND * (1 + (len(x) > 4 * _BAND))
+    lifted = xp.concatenate([root.mT, -root.mT @ centre[..., None]], axis=-1)
+    y = xp.concatenate([x, xp.ones_like(x[:1])])
+    starts = range(0, len(x) - band // 2, band) or [0]
+    bands = (lifted[..., a:b, a:] for a, b in pairwise([*starts, len(x)]))
+    each = (stacked_product(part, y[-part.shape[-1] :]) for part in bands)
+    return reduce(operator.iadd, map(squared_lengths, each))
+
+
 def squared_lengths(white: Float[Array, "... D N"]) -> Float[Array, "... N"]:
     return namespace(white).einsum("...dn,...dn->...n", white, white)
 
@@ -115,13 +132,13 @@ def stacked_product(stack: Float[Array, "... A"], matrix: Float[Array, "A B"]) -
 
 @if_diagonal(lambda entries: Diagonal(1 / entries))
 def lower_inverse(root: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
-    """Invert a lower triangle by halves, in a fraction of the time of a general inverse."""
-    xp, half = namespace(root), root.shape[-1] // 2
-    if half < 6:
+    """Of lower triangles, in a fraction of the time of a general inverse."""
+    if (xp := namespace(root)) is not np or root.shape[-1] < 4 or root.dtype != np.float64:
         return xp.linalg.inv(root.mT).mT  # An upper triangle needs no pivots, so zeros stay exact.
-    top, bottom = lower_inverse(root[..., :half, :half]), lower_inverse(root[..., half:, half:])
-    corner = -bottom @ root[..., half:, :half] @ top
-    return xp.block([[top, xp.zeros_like(corner.mT)], [corner, bottom]])
+    inverse = root.copy()
+    for each in inverse.reshape(-1, *root.shape[-2:]).mT:  # LAPACK sees them column by column.
+        dtrtri(each, 0, 0, 1)  # In place, as upper triangles.
+    return inverse
 
 
 @if_diagonal(lambda entries: Diagonal(entries**0.5))

@@ -9,6 +9,7 @@ import numpy as np
 from vgmm_numpyro.support.arrays import Array
 
 _PROBE, _SHORTEST_STEP, _LONGEST_STEP = 0.05, 1e-6, 1.5
+_WIDE_PROBE = 0.6
 
 
 def uphill_step(
@@ -32,3 +33,15 @@ def uphill_step(
             break
         step = np.where(fell, step * shrink, step)
     return step
+
+
+def rough_step(objective: Callable[[Array], Array], limits: tuple[Array, Array]) -> Array:
+    """The top of a parabola through three wide probes. It is not checked, so it may go downhill."""
+    least, most = limits
+    low, high = np.clip(least, -_WIDE_PROBE, -_SHORTEST_STEP), _WIDE_PROBE
+    below, here, above = objective(np.array([low, 0 * low, 0 * low + high]))
+    left, right = (below - here) / low, (above - here) / high
+    curvature = 2 * (left - right) / (high - low)
+    slope = right + curvature * high / 2
+    step = slope / np.maximum(curvature, np.abs(slope) / (2 * _WIDE_PROBE) + 1e-9)
+    return np.minimum(np.maximum(step, least), most)

@@ -40,6 +40,13 @@ def map_arrays(function: Callable[..., Array], first: Any, *others: Any) -> Any:
     return None if first is None else function(first, *others)
 
 
+def changed[T](base: T, **fields: Any) -> T:
+    """`dataclasses.replace` for a value, in a fifth of the time. Inner loops call it often."""
+    copy, old = object.__new__(type(base)), vars(base)
+    vars(copy).update({name: old[name] for name in _HOLDS_ARRAYS[type(base)]}, **fields)
+    return copy
+
+
 def extended[T](base: Any, kind: Callable[..., T], **more: Any) -> T:
     """A value as one of a subclass, which may have more fields."""
     return kind(**{name: getattr(base, name) for name in _HOLDS_ARRAYS[type(base)]} | more)
@@ -57,7 +64,7 @@ def reordered[T](batch: T, order: Array) -> T:
 
 
 def stack[T](values: Sequence[T]) -> T:
-    return map_arrays(lambda *arrays: np.stack(arrays), *values)
+    return map_arrays(lambda *arrays: np.array(arrays), *values)
 
 
 def concatenate[T](values: Sequence[T]) -> T:

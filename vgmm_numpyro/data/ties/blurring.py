@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from vgmm_numpyro.data.table import Table, rounding_noise
-from vgmm_numpyro.data.ties.columns import Column, gather_evidence, tied_columns
+from vgmm_numpyro.data.ties.columns import Column, columns_with_piles, gather_evidence, tied_columns
 from vgmm_numpyro.data.ties.grids import row_keys
 from vgmm_numpyro.support.arrays import Array
 
@@ -24,8 +24,11 @@ def gather_blurred(table: Table) -> Table | None:
     _, row = np.unique(row_keys(sample.values), return_inverse=True)
     copies = np.bincount(row, sample.copies)
     weights = sample.copies * np.minimum(np.quantile(copies, 0.9) / copies, 1)[row]
-    for j, column in tied_columns(replace(sample, weights=weights)):
-        rooms[j] = _widest_room(column)
+    sample = replace(sample, weights=weights)
+    if not len(piled := columns_with_piles(sample, _LEAST_SHARE)):
+        return None
+    for j, column in tied_columns(replace(sample, values=sample.values[:, piled])):
+        rooms[piled[j]] = _widest_room(column)
     noise = np.maximum(rounding_noise(rooms / table.units.spread), table.noise)
     return replace(table, noise=noise) if (noise > table.noise).any() else None
 

@@ -36,9 +36,7 @@ class Column(NamedTuple):
 
     def piles(self) -> Piles:
         levels, masses, last = self.levels, self.masses, len(self.levels) - 1
-        beside = np.maximum(np.append(0, masses[:-1]), np.append(masses[1:], 0))
-        # Twice their neighbours, by three standard errors of a count.
-        places = np.flatnonzero(masses > 2 * beside + 3 * np.sqrt(masses))
+        places = np.flatnonzero(_stands_out(masses, np.arange(last + 1) == 0))
         totals = np.append(0, masses.cumsum())
         below = np.searchsorted(totals, totals[places] - masses[places], "right") - 1
         above = np.searchsorted(totals, totals[places + 1] + masses[places]) - 1
@@ -46,6 +44,24 @@ class Column(NamedTuple):
         rooms = np.abs(nearest - levels[np.clip([below, above], 0, last)])
         gaps = np.abs(nearest - levels[places])
         return Piles(places, np.where(gaps, rooms, np.inf).min(0), np.where(gaps, gaps, np.inf))
+
+
+def _stands_out(masses: Float[Array, " L"], is_lowest: Array) -> Array:
+    """Twice their neighbours, by three standard errors of a count. Each column has a lowest."""
+    below = np.where(is_lowest, 0, np.roll(masses, 1))
+    above = np.roll(np.where(is_lowest, 0, masses), -1)
+    return masses > 2 * np.maximum(below, above) + 3 * np.sqrt(masses)
+
+
+def columns_with_piles(sample: Table, least_share: float) -> Int[Array, " C"]:
+    """Those with a pile that holds this share of their values. It takes them all at once."""
+    order = (columns := sample.values.T).argsort(axis=1)
+    values, n_rows = np.take_along_axis(columns, order, 1), len(sample.values)
+    weights = sample.copies[order] * ~np.isnan(values)
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) != 0)
+    masses, column = np.add.reduceat(weights.ravel(), firsts), firsts // n_rows
+    heavy = masses >= least_share * (1 - 1e-9) * weights.sum(1)[column]
+    return np.unique(column[heavy & _stands_out(masses, firsts % n_rows == 0)])
 
 
 def gather_evidence(table: Table) -> Table:

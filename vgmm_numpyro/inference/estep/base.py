@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from vgmm_numpyro.data.gaps import gap_mask
 from vgmm_numpyro.data.table import Table, class_numbers
 from vgmm_numpyro.inference.estep.block_sums import Sums, Terms
 from vgmm_numpyro.inference.estep.layout import Runs
 from vgmm_numpyro.parts.model import LogJoint
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
-from vgmm_numpyro.support.linalg import add_by_group, one_hot
+from vgmm_numpyro.support.linalg import add_by_group
 from vgmm_numpyro.support.values import map_arrays
 
 
@@ -32,6 +34,12 @@ class EStep(ABC):
     @abstractmethod
     def missed(self, joint: LogJoint) -> Float[Array, "K G D"]:
         """How many of each component's rows lack each column, by group or in one."""
+
+    def roughly(self) -> Self:
+        """The same, with `Table.rough` set."""
+        rough = copy(self)
+        rough.table = replace(self.table, rough=True)
+        return rough
 
     def old_and_new(self, joint: LogJoint) -> tuple[Summary, Summary] | None:
         """In a stream, the summaries of the earlier rows and of the new ones."""
@@ -70,7 +78,7 @@ class BlockEStep(EStep):
         totals = np.zeros((*by_group.shape[:2], self.table.n_columns))
         for _, by_run, runs in self._results(terms, by_group):
             if runs.gaps is not None:
-                lacks = one_hot(runs.gaps, self.table.n_columns).any(-2)
+                lacks = gap_mask(runs.gaps, self.table.n_columns)
                 add_by_group(totals, by_run[..., :1] * lacks, runs.group)
         return self.table.processes.gather_sum(totals)
 

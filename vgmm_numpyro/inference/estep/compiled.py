@@ -12,11 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vgmm_numpyro.data.disk import is_on_disk
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.inference.estep.base import BlockEStep, Result
 from vgmm_numpyro.inference.estep.block_sums import Sums, Terms, block_sums
-from vgmm_numpyro.inference.estep.layout import Runs, packed, sorted_runs
+from vgmm_numpyro.inference.estep.layout import Runs, may_be_held, packed, sorted_runs
 from vgmm_numpyro.parts.block import Block
 from vgmm_numpyro.parts.model import LogJoint
 from vgmm_numpyro.parts.summary import Summary
@@ -25,7 +24,6 @@ from vgmm_numpyro.support.linalg import with_ones
 from vgmm_numpyro.support.threads import cores, in_threads
 from vgmm_numpyro.support.values import map_arrays, stack, take
 
-SMALL_COPY = 2**24  # Bytes that may be held, however little memory the rows take themselves.
 _FULL_PASSES = 15  # after a pass that found too many shares for sparse sums
 _WINDOW_CELLS = 2**22  # Rows that are not held are sorted into runs this many cells at a time.
 
@@ -57,11 +55,9 @@ class CompiledEStep(BlockEStep):
         return stack(summaries), np.stack(evidences)
 
     def _load(self) -> None:
-        values, self._held = self.table.values, []
-        cells = values.size + sum(each.size for each in self.table.extras.values())
-        room = max(SMALL_COPY, 0 if is_on_disk(values) else cells * values.itemsize)
-        if cells * np.dtype(self.dtype).itemsize <= room:
-            self._held = list(in_threads(self._chunk, self._pieces(len(values))))
+        self._held: list[_Chunk] = []
+        if may_be_held(self.table, self.dtype):
+            self._held = list(in_threads(self._chunk, self._pieces(len(self.table.values))))
 
     def _results(self, terms: Terms, by_group: Array) -> Iterable[Result]:
         size, table, shares_taken = len(terms.log_weights), self.table, []
@@ -85,9 +81,8 @@ class CompiledEStep(BlockEStep):
                 rest = np.asarray(rest).reshape(-1, *rest.shape[2:])
                 rest = rest[: len(runs.rows), :size].swapaxes(0, 1)
             if sparse:
-                left_out, taken = terms.kernel.sparse_sums(chunk.table.picked(runs.index), rest)
-                sums |= left_out
-                shares_taken.append(taken)
+                sums |= terms.kernel.sparse_sums(chunk.table.picked(runs.index), rest)
+                shares_taken.append(sums["taken"])
             return Result(sums, rest, runs)
 
         if self._held:
@@ -166,9 +161,7 @@ def _chunk_shape(columns: int, features: int) -> tuple[int, int]:
     """The blocks in a chunk and the rows in a block. A CPU's block must fit in its cache."""
     if jax.default_backend() != "cpu":
         return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
-    block_rows = (
-        1024 if features <= 6 else 512 if features <= 28 else 256 if features <= 160 else 64
-    )
+    block_rows = 512 if features <= 6 else 256 if features <= 28 else 128 if features <= 160 else 64
     cells = 2**19 if columns < 28 else 2**21  # Wide rows' sparse sums cost more by the chunk.
     return max(cells // (block_rows * (columns + 1)), 32), block_rows
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vgmm_numpyro.data.disk import is_on_disk
 from vgmm_numpyro.data.gaps import gap_columns
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.parts.block import Block
 from vgmm_numpyro.support.arrays import Array, Int
 
+SMALL_COPY = 2**24  # Bytes that may be held, however little memory the rows take themselves.
 _COST_OF_A_RUN = 12  # rows
 _FEWEST_ROWS_OF_A_WIDTH = 256
 
@@ -66,6 +68,14 @@ def sorted_runs(table: Table, longest_run: int) -> Iterator[Runs]:
             np.zeros(len(runs), np.int32) if table.group is None else table.group[runs[:, 0]],
             gap_columns(missing.astype(bool), width).astype(np.int32) if width else None,
         )
+
+
+def may_be_held(table: Table, dtype: str) -> bool:
+    """Whether a packed copy of the rows is small, or takes no more memory than they do."""
+    values = table.values
+    cells = values.size + sum(each.size for each in table.extras.values())
+    room = max(SMALL_COPY, 0 if is_on_disk(values) else cells * values.itemsize)
+    return bool(cells * np.dtype(dtype).itemsize <= room)
 
 
 def packed(table: Table, runs: Runs, dtype: str, capacity: int | None = None) -> Block:

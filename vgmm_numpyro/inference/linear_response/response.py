@@ -51,8 +51,8 @@ class Response:
     def has_latents(self, part: Table) -> np.ndarray:
         """Whether each of these rows has hidden values besides its component."""
         kind = self.posterior.components
-        always = kind.has_latents(replace(part, has_gaps=False))
-        return always | (np.isnan(part.values).any(1) & kind.has_latents(part))
+        always = kind.echoes_latents(replace(part, has_gaps=False))
+        return always | (np.isnan(part.values).any(1) & kind.echoes_latents(part))
 
     def of_rows(
         self, rows: Rows, chosen: Chosen, draws: int, rng: np.random.Generator

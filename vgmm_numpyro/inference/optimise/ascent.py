@@ -1,4 +1,4 @@
-"""Coordinate ascent (CAVI): to convergence from one start, or roughly from several."""
+"""Coordinate ascent (CAVI): to convergence, from one start."""
 
 from __future__ import annotations
 
@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Run, Stopping, run
-from vgmm_numpyro.inference.optimise.problem import Problem, State
+from vgmm_numpyro.inference.optimise.problem import Problem
 from vgmm_numpyro.inference.optimise.squarem import accelerated_step, extrapolated_step
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
-from vgmm_numpyro.support.values import stack, take, value
+from vgmm_numpyro.support.values import take, value
 
-RACE_TOL = 1e-4
-_HORIZON = 12
 _SLOWEST_PACE = 0.03
 _POLISH_WORK, _POLISH_STEPS = 2e8, 50
+_STEPS_OF_A_CRAWL = 12  # An ascent that takes more is extrapolated.
 _EAGER_STEPS, _LEARN_EVERY = 4, 4
 
 
@@ -54,7 +53,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         )
         learn = learn or (early and iterate.gain < self.enough)
         last, polishing = iterate.state, early and (iterate.polished or self._has_settled(iterate))
-        if polishing:
+        if polishing or (early and steps > _STEPS_OF_A_CRAWL):
             state, learn = extrapolated_step(self.problem, last), True
         else:
             state = (accelerated_step if early else Problem.advanced)(self.problem, last, learn)
@@ -71,7 +70,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         affordable = min(_POLISH_WORK // self.problem.work(iterate.state.size), _POLISH_STEPS)
         unpolished = iterate.drift > self.stopping.tol / 2 and iterate.polished < affordable
         # A stream's summary of its earlier rows is a larger error than this would mend.
-        whole = self.problem.e_step.total == self.problem.table.count
+        whole = self.problem.has_all_rows
         going_on = unpolished and whole and iterate.steps < self.stopping.max_steps
         return not going_on and self._has_settled(iterate)
 
@@ -102,10 +101,13 @@ def ascend(
     # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
     pace = max(problem.seen_share, _SLOWEST_PACE)
     enough = Stopping(stopping.tol * pace).enough(problem.table.count)
-    result = run(
-        CoordinateAscent(problem, prior, summary, stopping, enough), stopping, monitor.of("ascent")
-    )
+    # Components that changed places would spoil the extrapolation, so they are sorted last.
+    algorithm = CoordinateAscent(problem.unsorted, prior, summary, stopping, enough)
+    result = run(algorithm, stopping, monitor.of("ascent"))
     state = result.last.state
+    if problem.relabel and problem.in_best_order(state.prior, state.basis)[1] is not state.basis:
+        state = problem.step(state.prior, state.basis)
+        result = result._replace(last=replace(result.last, state=state))
     if not trim or len(alive := state.basis.active) == state.size:
         return result
     summary = take(state.summary.editable, alive)
@@ -117,55 +119,3 @@ def ascend(
         monitor.of("trimmed"),
         trim,
     )
-
-
-@value
-class RaceIterate(Iterate):
-    """`state` is the best so far."""
-
-    rivals: State
-    """The batch that is still running."""
-    passes: int
-    """Over the rows, by all the rivals together."""
-
-
-@dataclass(frozen=True)
-class Race(Algorithm[RaceIterate]):
-    """Rough ascents in one batch. One drops out if its pace will not pass the best, or `bar`."""
-
-    problem: Problem
-    prior: Model
-    starts: list[Summary]
-    bar: float
-
-    def init(self) -> RaceIterate:
-        problem, weights = self.problem, self.prior.weights
-        summary = stack([weights.expanded(start) for start in self.starts])
-        prior = problem.prepared(self.prior, summary)
-        rivals = problem.step(
-            *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
-        )
-        return RaceIterate(take(rivals, rivals.score.argmax()), 1, rivals, len(self.starts))
-
-    def step(self, iterate: RaceIterate) -> RaceIterate:
-        best, rivals = iterate.state, accelerated_step(self.problem, iterate.rivals)
-        if rivals.score.max() > best.score:
-            best = take(rivals, rivals.score.argmax())
-        gain = rivals.score - iterate.rivals.score
-        hopeful = rivals.score + _HORIZON * gain >= max(self.bar, best.score)
-        running = hopeful & (gain > RACE_TOL * self.problem.table.count)
-        if not running.all():
-            rivals = take(rivals, np.flatnonzero(running))
-        return RaceIterate(best, iterate.steps + 1, rivals, iterate.passes + len(gain))
-
-    def has_converged(self, iterate: RaceIterate) -> bool:
-        return not len(iterate.rivals.score)
-
-
-def race(
-    problem: Problem, prior: Model, starts: list[Summary], bar: float, steps: int, monitor: Monitor
-) -> RaceIterate:
-    """The end of a `Race`. It is brief, so it is not checkpointed."""
-    return run(
-        Race(problem, prior, starts, bar), Stopping(RACE_TOL, steps), Monitor(monitor.tick)
-    ).last

@@ -11,6 +11,7 @@ import numpy as np
 
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.ties.blurring import gather_blurred
+from vgmm_numpyro.inference.estep.backend import EagerEStep
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.parts.interfaces import Learning
 from vgmm_numpyro.parts.model import Model
@@ -18,7 +19,7 @@ from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.values import chosen, copies, value
 
-_SETTLING_STEPS, _NEARLY_ALL = 3, 0.98
+SETTLING_STEPS, _NEARLY_ALL = 3, 0.98
 _SHORTER_STEPS, _ROUNDING = (0.5, 0.125, 1e-2, 1e-3, 1e-5), 1e-13
 _SOFTMAX_WORK, _ALGEBRA_WORK = 60, 100  # as measured, in multiplications
 _COMPONENT_COST = math.log(2)  # Minus the log prior probability of one more.
@@ -67,10 +68,33 @@ class Problem:
     def table(self) -> Table:
         return self.e_step.table
 
+    @property
+    def has_all_rows(self) -> bool:
+        return self.e_step.total == self.table.count
+
+    @cached_property
+    def unsorted(self) -> Problem:
+        """The same, but that components keep their places if no order scores higher."""
+        alike = self.initial(2 if self.resizable else self.first_size).exchangeable
+        return replace(self, relabel=self.relabel and not alike)
+
+    @cached_property
+    def rough(self) -> Problem:
+        """The same with quicker steps, for a race."""
+        learning = self.learning._replace(rough=True)
+        return replace(self.unsorted, e_step=self.e_step.roughly(), learning=learning)
+
     @cached_property
     def blurred(self) -> Table | None:
         """The rows with their piles of tied values hidden, if there are any to hide."""
         return gather_blurred(self.table) if self.blurs_ties else None
+
+    @property
+    def without_piles(self) -> Problem:
+        """The same on the `blurred` rows, which must be few."""
+        if self.blurred is None:
+            return self
+        return replace(self, e_step=EagerEStep(self.blurred.gathered()), blurs_ties=False)
 
     @cached_property
     def seen_share(self) -> float:
@@ -91,7 +115,8 @@ class Problem:
     def work(self, size: int) -> float:
         """Of one step with so many components, in multiplications, roughly."""
         in_pass = self.table.n_rows * (self.features + _SOFTMAX_WORK)
-        return float(size * (in_pass + _ALGEBRA_WORK * self.features**1.5))
+        algebra = self.initial(self.first_size).components.algebra(self.table.n_columns)
+        return float(size * (in_pass + _ALGEBRA_WORK * algebra))
 
     def step(self, prior: Model, summary: Summary) -> State:
         """The M-step, and then the E-step."""
@@ -103,9 +128,14 @@ class Problem:
     def advanced(self, state: State, learn: bool = True) -> State:
         """The next state, after a step of empirical Bayes if it is to `learn`."""
         prior, summary = state.prior, state.summary
-        ahead = self.step(
-            prior.improved(summary, state.posterior, self.learning) if learn else prior, summary
-        )
+        prior = prior.improved(summary, state.posterior, self.learning) if learn else prior
+        if self.has_all_rows:  # The summary of a stream's earlier rows holds its axes in place.
+            components, statistics = prior.components.realigned(summary, self.learning)
+            prior, summary = (
+                Model(prior.weights, components),
+                replace(summary, statistics=statistics),
+            )
+        ahead = self.step(prior, summary)
         return ahead if prior.weights.conjugate else self._backtracked(state, ahead)
 
     def _backtracked(self, state: State, ahead: State) -> State:
@@ -130,19 +160,19 @@ class Problem:
         score = elbo + hyperprior + labellings - cost
         return State(prior, basis or summary, posterior, summary, elbo, score)
 
-    def prepared(self, prior: Model, summary: Summary) -> Model:
+    def prepared(self, prior: Model, summary: Summary, steps: int = SETTLING_STEPS) -> Model:
         """One prior, made ready for a proposed summary or a batch of them, of any K."""
         *batch, size = summary.count.shape
         own, initial = (copies(m, batch[0]) if batch else m for m in (prior, self.initial(size)))
         pairs = zip(own.parts, initial.parts, strict=True)
         return self.adapted(
-            Model(*(a.resized(b, summary, self.learning) for a, b in pairs)), summary
+            Model(*(a.resized(b, summary, self.learning) for a, b in pairs)), summary, steps
         )
 
-    def adapted(self, prior: Model, summary: Summary) -> Model:
+    def adapted(self, prior: Model, summary: Summary, steps: int) -> Model:
         """Learn the prior from a proposed summary, before a stale one can blur its components."""
         tentative = self.learning._replace(tentative=True)
-        for _ in range(_SETTLING_STEPS):
+        for _ in range(steps):
             prior = prior.improved(summary, prior.updated(summary), tentative)
         return prior
 

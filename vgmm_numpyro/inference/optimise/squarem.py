@@ -44,7 +44,7 @@ def extrapolated_step(problem: Problem, state: State) -> State:
         target, possible = _feasible(map_arrays(along, first, pace, bend), ahead)
         if possible.any():
             target = replace(chosen(possible, target, third), expansion=ahead.summary.expansion)
-            prior = problem.adapted(ahead.prior, target)
+            prior = problem.adapted(ahead.prior, target, 1)
             landed = problem.advanced(problem.assessed(prior, prior.updated(target), target))
             if (better := landed.score > ahead.score + _LEAST_GAIN).any():
                 return chosen(better, landed, ahead)

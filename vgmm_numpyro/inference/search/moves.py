@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
@@ -15,6 +16,7 @@ from vgmm_numpyro.data.ties.blurring import gather_blurred
 from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.inference.optimise.problem import State
 from vgmm_numpyro.inference.search.k_means import k_means
+from vgmm_numpyro.parts.interfaces import Splits
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.linalg import nearest_pairs
 from vgmm_numpyro.support.softmax import best
@@ -69,6 +71,22 @@ def compatible(moves: Iterable[Move]) -> list[Move]:
     return chosen
 
 
+def recalibrated(options: list[Move], tried: list[Move], gains: np.ndarray) -> list[Move]:
+    """With the gains of those that were tried as their promise, and the rest's corrected by them.
+
+    Promises run low by about the same amount for all the moves of a kind.
+    """
+    errors: dict[int, list[float]] = {}
+    for move, gain in zip(tried, gains, strict=True):
+        errors.setdefault(len(move.removed), []).append(gain - move.promise)
+    known = {id(move): gain for move, gain in zip(tried, gains, strict=True)}
+    least = {kind: min(each) for kind, each in errors.items()}
+    return _ranked(
+        replace(m, promise=known.get(id(m), m.promise + least.get(len(m.removed), -np.inf)))
+        for m in options
+    )
+
+
 def splits(state: State, sample: Table, rng: np.random.Generator, piles: bool) -> list[Move]:
     """Ways to divide a component, judged on `sample`, the most promising first.
 
@@ -76,24 +94,30 @@ def splits(state: State, sample: Table, rng: np.random.Generator, piles: bool) -
     """
     summary, components = state.summary, state.posterior.components
     labels = state.posterior.log_joint()(sample.rows()).argmax(0)
-    rankings: dict[int, list[Move]] = {}
+    rankings: dict[int, list[tuple[int, Splits, bool]]] = {}
     for k in (k for k in summary.active.tolist() if (labels == k).sum() > 1):
         own = sample.picked(labels == k)
         own = replace(own, weights=own.copies * (summary.count[k] / own.copies.sum()))
         blurred = gather_blurred(own) if piles else None
         found = components.splits(state.prior.components, summary, k, blurred or own, rng)
-        for ranking, (judged, proposed) in enumerate(found):
-            if summary.gate_sums is not None:  # Guess that the gate treats both halves alike.
-                each = summary.gate_sums[k] / summary.count[k]
-                proposed = replace(proposed, gate_sums=proposed.count[..., None] * each)
-            whole = take(judged, np.s_[:, 0]).merged(take(judged, np.s_[:, 1]))
-            promises = enumerate(_worth(state, judged).sum(-1) - _worth(state, whole))
-            rankings.setdefault(ranking, []).extend(
-                Move(frozenset([k]), take(proposed, j), p)
-                for j, p in promises
-                if p > 0 or not blurred
-            )
-    return by_turns(*map(_ranked, rankings.values()))
+        for ranking, each in enumerate(found):
+            rankings.setdefault(ranking, []).append((k, each, bool(blurred)))
+    return by_turns(*(_judged(state, *zip(*each, strict=True)) for each in rankings.values()))
+
+
+def _judged(state: State, owners: Any, found: Any, must_promise: Any) -> list[Move]:
+    """All the components' splits in one batch, which costs little more than one's."""
+    judged, proposed = (concatenate(each) for each in zip(*found, strict=True))
+    owners, must_promise = np.repeat(
+        [owners, must_promise], [len(s.judged.count) for s in found], 1
+    )
+    if (sums := state.summary.gate_sums) is not None:  # Guess that the gate treats halves alike.
+        each = sums[owners] / state.summary.count[owners, None]
+        proposed = replace(proposed, gate_sums=proposed.count[..., None] * each[:, None])
+    whole = _joined(state, take(judged, np.s_[:, 0]), take(judged, np.s_[:, 1]))
+    promise = _worth(state, judged).sum(-1) - _worth(state, whole)
+    wanted = np.flatnonzero((promise > 0) | (must_promise == 0))
+    return _ranked(Move(frozenset([int(owners[j])]), take(proposed, j), promise[j]) for j in wanted)
 
 
 def births(state: State, e_step: EStep) -> list[Move]:
@@ -140,12 +164,16 @@ def _merges(state: State, alive: np.ndarray) -> list[Move]:
     summary = state.summary.editable
     pairs = alive[nearest_pairs(take(state.posterior.components, alive).separations(), _NEIGHBOURS)]
     first, second = take(summary, pairs[0]), take(summary, pairs[1])
-    joined, worth = first.merged(second), _worth(state, summary)
+    joined, worth = _joined(state, first, second), _worth(state, summary)
     # Joining loses the entropy of the choice between the two: at most about twice the smaller's.
     promise = _worth(state, joined) - worth[pairs].sum(0)
     promise -= 2 * np.minimum(first.entropy, second.entropy)
     added = (take(joined, np.s_[index : index + 1]) for index in range(len(promise)))
     return _ranked(map(Move, map(frozenset, pairs.T.tolist()), added, promise, strict=True))
+
+
+def _joined(state: State, first: Summary, second: Summary) -> Summary:
+    return first.merged(second, state.prior.components.joined(first, second))
 
 
 def _deletes(summary: Summary, alive: np.ndarray) -> list[Move]:

@@ -9,16 +9,16 @@ import numpy as np
 from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.table import UNKNOWN, Table, class_numbers, row_slices
 from vgmm_numpyro.inference.estep.backend import EagerEStep
-from vgmm_numpyro.inference.optimise.ascent import race
-from vgmm_numpyro.inference.optimise.driver import Monitor
+from vgmm_numpyro.inference.optimise.driver import Monitor, Stopping
 from vgmm_numpyro.inference.optimise.problem import Problem
+from vgmm_numpyro.inference.optimise.race import RACE_TOL, race
 from vgmm_numpyro.inference.search.k_means import k_means
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.softmax import softmax
 
 _SAMPLE_ROWS = 2048
-_ROUGH_STARTS, _SCOUTING = 6, 20
+_ROUGH_STARTS, _SCOUTING = 6, Stopping(RACE_TOL, 20)
 
 
 def sample_size(size: int, table: Table) -> int:

@@ -16,13 +16,18 @@ from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.backend import EagerEStep
 from vgmm_numpyro.inference.optimise.problem import State
 from vgmm_numpyro.inference.search import moves, starts
-from vgmm_numpyro.inference.search.climb import Explorer, better
+from vgmm_numpyro.inference.search.climb import GROW, SHRINK, SWAP, climbed
+from vgmm_numpyro.inference.search.explorer import Explorer, better
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
 
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
 _CLOSE_CALL = 2.0  # in nats
+_SCOUTING_TOL, _TOL_OF_DEAR_PASSES = 3e-3, 1e-3
+_WORTH_DOUBLING = (
+    0.2  # in nats for each row. Where passes are dear, less does not repay the merges.
+)
 
 Start = tuple[Model, Summary]
 """Where the final ascent should start."""
@@ -42,7 +47,10 @@ def search(explorer: Explorer, moving: bool) -> Start:
     if explorer.size == len(summary.active):
         # More rows seldom want fewer components. What they can show is one that the sample missed.
         explorer = replace(explorer, quick=True)
-    state = explorer.climbed("whole", lambda: explorer.raced(prior, [summary]))
+    kinds = (GROW, SHRINK, SWAP)
+    if explorer.size is None and explorer.is_dear(len(summary.count)):
+        explorer = replace(explorer, tol=_TOL_OF_DEAR_PASSES)
+    state = climbed(explorer, "whole", lambda: explorer.raced(prior, [summary]), kinds=kinds)
     return state.prior, state.summary
 
 
@@ -53,13 +61,13 @@ def search_onward(explorer: Explorer, prior: Model, earlier: Summary) -> Start:
     if explorer.problem.table.classes:
         state = _with_free_components_tried(explorer, state)
     else:
-        state = explorer.climbed("onward", lambda: state)
+        state = climbed(explorer, "onward", lambda: state)
     if explorer.size is None and state.size > 2 and not explorer.quick:
         # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
         coarser = moves.coarsenings(state, explorer.rng)
         joined = [explorer.raced(state.prior, [start], float(state.score)) for start in coarser]
         if (best := reduce(better, joined, state)) is not state:
-            state = explorer.climbed("joined", lambda: best)
+            state = climbed(explorer, "joined", lambda: best)
     return state.prior, state.summary
 
 
@@ -71,6 +79,8 @@ def _on_a_sample(explorer: Explorer, table: Table, moving: bool) -> Start:
     copies = max(sample.count / size, 1)
     e_step = EagerEStep(replace(sample, weights=sample.copies * (1 / copies)))
     problem, monitor = replace(explorer.problem, e_step=e_step), explorer.monitor.of("sample")
+    if explorer.size is None and not table.classes:  # The climb on all the rows sees the piles.
+        problem = problem.without_piles
     state = _search_of_all_rows(
         replace(explorer, problem=problem, monitor=monitor, scores={}), moving
     )
@@ -124,16 +134,17 @@ def _past_piles(explorer: Explorer, searched: Callable[[Explorer], State]) -> St
     problem = explorer.problem
     if problem.blurred is None:
         return searched(explorer)
-    hidden = replace(problem, e_step=EagerEStep(problem.blurred.gathered()), blurs_ties=False)
     monitor = explorer.monitor.of("blurred")
-    start = searched(replace(explorer, problem=hidden, monitor=monitor, scores={}, kept={}))
-    return explorer.climbed("sharp", lambda: explorer.raced(start.prior, [start.summary]))
+    start = searched(
+        replace(explorer, problem=problem.without_piles, monitor=monitor, scores={}, kept={})
+    )
+    return climbed(explorer, "sharp", lambda: explorer.raced(start.prior, [start.summary]))
 
 
 def _search_at_given_k(explorer: Explorer) -> State:
     """The free search is a second opinion, and says how many components to leave empty."""
     size, free = explorer.size or 1, explorer.freed()
-    top = _past_piles(explorer, lambda own: own.climbed("given", partial(_best_k_means, own)))
+    top = _past_piles(explorer, lambda own: climbed(own, "given", partial(_best_k_means, own)))
     if size == 1 or not explorer.problem.resizable:
         return top
     if free.is_same(_past_piles(free, partial(_free_search, known=top)), top):
@@ -144,7 +155,7 @@ def _search_at_given_k(explorer: Explorer) -> State:
 
     rivals = [padded(free.kept[size])] if size in free.kept else []
     if rivals and rivals[0].score > top.score:
-        top = explorer.climbed("as many", lambda: rivals[0])
+        top = climbed(explorer, "as many", lambda: rivals[0])
     if len(top.summary.active) == size:
         rivals.append(top)
     else:
@@ -157,15 +168,21 @@ def _search_at_given_k(explorer: Explorer) -> State:
 
 
 def _free_search(explorer: Explorer, known: State | None = None) -> State:
-    """It ends early if it comes upon the `known` top."""
-    from_one = explorer.climbed("one", partial(_k_means, explorer, 1), known)
+    """Up from one component and down from many, roughly, and then with care from the better.
+
+    It ends early if it comes upon the `known` top.
+    """
+    scout = replace(explorer, tol=_SCOUTING_TOL)
+    best = up = climbed(replace(scout, quick=True), "one", partial(_k_means, scout, 1), known)
+    if not (explorer.is_done(up) or explorer.is_same(up, known)):
+        many = partial(_best_doubling, scout, 2 * up.size + 2)
+        best = better(up, climbed(scout, "many", many, up, kinds=[SHRINK]))
+    start = partial(explorer.raced, best.prior, [best.summary])
+    top = climbed(explorer, "best", start, known, failed=None if best is up else SHRINK)
     if explorer.budget.left <= 0 and not explorer.wanted:
-        message = f"the search reached its limit of work at K = {from_one.size}; give components"
+        message = f"the search reached its limit of work at K = {top.size}; give components"
         warnings.warn(f"{message}, if there may be more", ConvergenceWarning, stacklevel=2)
-    if explorer.is_done(from_one) or explorer.is_same(from_one, known):
-        return from_one
-    many = partial(_best_doubling, explorer, 2 * from_one.size + 2)
-    return better(from_one, explorer.climbed("many", many, known=from_one))
+    return top
 
 
 def _best_k_means(explorer: Explorer) -> State:
@@ -179,10 +196,12 @@ def _best_doubling(explorer: Explorer, size: int) -> State:
     # With fewer rows than a covariance has columns, k-means mostly sets lone rows apart.
     rows_each = max(_FEWEST_ROWS_EACH, (2 * explorer.problem.features) ** 0.5)
     while (size := 2 * size) <= explorer.max_size / rows_each and explorer.budget.left > 0:
-        if last is not best and explorer.rivals(size, fewest=0) == 0:
+        cheap = not explorer.is_dear(size)
+        if last is not best and not cheap:
             break
-        last = _k_means(explorer, size, bar=float(best.score))
-        best = better(best, last)
+        bar = float(best.score) + (0 if cheap else _WORTH_DOUBLING * explorer.problem.table.count)
+        last = _k_means(explorer, size, bar=bar)
+        best = last if last.score > bar else best
     return best
 
 

@@ -50,13 +50,15 @@ def numbers_the_rows(sheet: Sheet, name: str, values: np.ndarray) -> bool:
 def checked_unit(sheet: Sheet, name: str, values: np.ndarray, kept: np.ndarray) -> str:
     """The column's one unit, or "". A second unit or an unread cell in the kept rows is refused."""
     column = sheet.columns[name]
-    for row in np.flatnonzero(kept & np.isinf(values))[:1]:
+    for row in np.flatnonzero(kept & np.isinf(values))[:1].tolist():
         if (each := number(column.text[row])) and (each.doubt or len(each.marks) == 1):
             raise sheet.error(row, name, "is ambiguous in this column; mend it, or pass --decimal")
         raise sheet.error(row, name, "is not a finite number")
     unit = max(units := column.tally(lambda each: each.unit), key=units.__getitem__, default="")
     odd = column.where(shape for shape, each in column.numbers.items() if each.unit != unit)
-    for row in np.flatnonzero(kept & (odd | (np.isfinite(column.stored) & bool(unit))))[:1]:
+    for row in np.flatnonzero(kept & (odd | (np.isfinite(column.stored) & bool(unit))))[
+        :1
+    ].tolist():
         raise sheet.error(row, name, f"differs from the rest, which have the unit {unit or None}")
     return unit
 

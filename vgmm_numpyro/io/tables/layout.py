@@ -81,7 +81,7 @@ def _header_and_start(rows: list[list[str]], named: Sequence[str]) -> tuple[int 
     def merit(index: int) -> tuple[int, ...]:
         """Of two rows that name as much, the later is the header, unless it holds units."""
         names = {cell.strip() for cell in rows[index][:width] if not is_missing(cell)}
-        return len(names), -counts[index], -sum(bool(_UNIT.fullmatch(n)) for n in names), index
+        return len(names), -int(counts[index]), -sum(bool(_UNIT.fullmatch(n)) for n in names), index
 
     asked = {name.lower() for name in named if not number(name)}
     known = [i for i, row in enumerate(rows) if asked <= {cell.strip().lower() for cell in row}]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from vgmm_numpyro.support.arrays import Array, Bool, Float
+from vgmm_numpyro.support.principal import principal_axes
 
 _MOST_AXES = 16
 _STRAIGHT_CUTS = 3
@@ -27,8 +28,8 @@ def bisections(
     radius = (white * white).sum(0)
     axes = np.concatenate(
         [
-            principal_axes(rooted)[-_MOST_AXES:],
-            principal_axes(typical_root.mT @ rooted)[-3:] @ typical_root.mT,
+            principal_axes(rooted, _MOST_AXES)[1][::-1],
+            principal_axes(typical_root.mT @ rooted, 3)[1][::-1] @ typical_root.mT,
         ]
     )
     # Towards the farthest row, and along the skew. Both find small clusters.
@@ -47,14 +48,6 @@ def bisections(
     halo = radius > 1.5 * (radius @ weight) / weight.sum()
     others = [halo, _spike(along[0] + radius, weight)]
     return cuts + [cut for cut in others if cut.any() and not cut.all()]
-
-
-def principal_axes(rooted: Float[Array, "D N"]) -> Float[Array, "A D"]:
-    """Widest last. With few rows, they come from the smaller of the two products."""
-    if len(rooted) <= max(rooted.shape[1], _MOST_AXES):
-        return np.linalg.eigh(rooted @ rooted.T)[1].T
-    axes = np.linalg.eigh(rooted.T @ rooted)[1].T[-_MOST_AXES:] @ rooted.T
-    return axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-100)
 
 
 def _spike(keys: np.ndarray, weight: np.ndarray) -> np.ndarray:

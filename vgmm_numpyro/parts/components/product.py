@@ -17,9 +17,9 @@ from vgmm_numpyro.data.table import Rows, Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.parts.block import Block
 from vgmm_numpyro.parts.draws import Chosen
-from vgmm_numpyro.parts.interfaces import Collect, Components, Density, Kernel, Origin
+from vgmm_numpyro.parts.interfaces import Collect, Components, Density, Kernel, Learning, Origin
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.parts.summary import Statistics, Summary
 from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.support.arrays import Array, Float, Int
 from vgmm_numpyro.support.values import value
@@ -92,6 +92,9 @@ class Product(Pair, Components):
     log_densities = _combined("log_densities", or_)
     has_latents, compiles = _combined("has_latents", or_), _combined("compiles", and_)
 
+    echoes_latents, algebra = _combined("echoes_latents", or_), _combined("algebra", add)
+
+    joined = _combined("joined", lambda *both: ProductStatistics(*both))
     density = _combined("density", lambda *both: ProductDensity(*both))
     statistics = _combined("statistics", lambda *both: ProductStatistics(*both))
     sample, with_doubt_of_prior = (
@@ -113,6 +116,10 @@ class Product(Pair, Components):
     @property
     def title(self) -> str:  # type: ignore[override]
         return f"{self.first.title} and categorical"
+
+    @property
+    def rows_at_a_time(self) -> int:  # type: ignore[override]
+        return self.first.rows_at_a_time
 
     @property
     def mean(self) -> Array:
@@ -138,6 +145,10 @@ class Product(Pair, Components):
     def feasible(self, summary: Summary) -> tuple[ProductStatistics, Array]:
         statistics, possible = zip(*self.each("feasible", summary), strict=True)
         return ProductStatistics(*statistics), possible[0] & possible[1]
+
+    def realigned(self, summary: Summary, learning: Learning) -> tuple[Product, Statistics]:
+        priors, statistics = zip(*self.each("realigned", summary, learning), strict=True)
+        return Product(*priors), ProductStatistics(*statistics)
 
     def views(self, table: Table, thorough: bool) -> list[Array]:
         """Both together, and the measurements alone, which idle categories cannot mislead."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from vgmm_numpyro.data.levels import CODES
 from vgmm_numpyro.data.table import Table
-from vgmm_numpyro.parts.components.bisection import principal_axes
 from vgmm_numpyro.support.arrays import Array, Bool, Float
+from vgmm_numpyro.support.principal import principal_axes
 
 _MOST_LEVELS, _AXES = 256, 3
 
@@ -27,7 +27,7 @@ def cuts_by_levels(has: Float[Array, "M N"], weight: Float[Array, " N"]) -> list
     """Across the first axes of a multiple correspondence analysis, along which columns agree."""
     frequencies = has @ weight / weight.sum()
     residuals = (has - frequencies[:, None]) / np.sqrt(frequencies + 1e-12)[:, None]
-    scores = principal_axes(residuals * np.sqrt(weight))[::-1][:_AXES] @ residuals
+    scores = principal_axes(residuals * np.sqrt(weight), _AXES)[1] @ residuals
     # The side that is marked is the one with the longer tail, whatever sign the axis came with.
     scores *= np.sign(scores**3 @ weight)[:, None]
     cuts = [*(scores > 1e-9), *(scores > scores.max(1, keepdims=True, initial=0) / 2)]

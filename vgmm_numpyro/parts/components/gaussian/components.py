@@ -29,8 +29,8 @@ from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.parts.tree import Tree
 from vgmm_numpyro.support import linalg
-from vgmm_numpyro.support.arrays import Array, Float, namespace
-from vgmm_numpyro.support.diagonal import Diagonal
+from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
+from vgmm_numpyro.support.diagonal import Diagonal, dense
 from vgmm_numpyro.support.values import map_arrays, value, without_repeats
 
 _FIELDS = ("mean", "mean_precision", "dof", "scale")
@@ -40,6 +40,8 @@ _FIELDS = ("mean", "mean_precision", "dof", "scale")
 class GaussianComponents(GaussWishart, Components):
     group_means: SharedMeans
     title = "Gaussian"
+    # A larger beta_0 would expect the means to be so close that small nested ones cost nothing.
+    most_mean_precision = 0.1
 
     # From the user's prior, and back
 
@@ -66,7 +68,7 @@ class GaussianComponents(GaussWishart, Components):
         return {
             "mean": units.centre,
             "resolution": 0 * units.step,
-            "mean_precision": np.array(empirical_bayes.MOST_MEAN_PRECISION),
+            "mean_precision": np.array(GaussianComponents.most_mean_precision),
             "dof": dof,
             "scale": form.stored(Diagonal(1 / (dof * units.spread**2))),
             **({"group_precision": pooling.FIRST} if "means" in prior.vary else {}),
@@ -107,8 +109,8 @@ class GaussianComponents(GaussWishart, Components):
         if not isinstance(other, GaussianComponents):
             raise InputError("init is a fit of another family; pass its responsibilities instead")
         start = GaussianComponents.gaussian_density(other)
-        if other.form.correlated and not self.form.correlated:
-            return self.with_tails(start.with_root(Diagonal(other.variances**-0.5)))
+        if not (self.form.correlated and other.form.correlated):
+            start = start.with_root(Diagonal(other.variances**-0.5))
         return self.with_tails(replace(start, root=self.form.stored(start.root)))
 
     def collapsed(self, rows: Moments) -> Moments:
@@ -198,6 +200,9 @@ class GaussianComponents(GaussWishart, Components):
     @property
     def variances(self) -> Float[Array, "K D"]:
         return linalg.diagonal(self.covariance)
+
+    def covariance_among(self, k: int, columns: Int[Array, " C"]) -> Float[Array, "C C"]:
+        return dense(linalg.submatrix(self.covariance[k], columns))
 
     def new_row(self) -> StudentT:
         """The predictive of PRML 10.81 and 10.82, which knows nothing of groups or gaps."""

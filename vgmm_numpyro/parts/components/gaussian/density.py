@@ -14,7 +14,7 @@ from vgmm_numpyro.parts.components.gaussian.kernels import GaussianKernel, choos
 from vgmm_numpyro.parts.interfaces import Density
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float, namespace
-from vgmm_numpyro.support.linalg import all_entries, diagonal, log_det, squared_lengths
+from vgmm_numpyro.support.linalg import all_entries, diagonal, log_det
 from vgmm_numpyro.support.values import value
 
 
@@ -33,11 +33,11 @@ class GaussianDensity(Quadratic, Density):
         return total
 
     def kernel(self, table: Table, dtype: str, compiled: bool) -> tuple[GaussianKernel, Array]:
-        kernel = choose_kernel(self.with_noise(table.noise), dtype, compiled, table.has_gaps)
+        kernel = choose_kernel(self.with_noise(table.noise), table, dtype, compiled)
         return kernel, self.group_terms(kernel.origin, len(table.groups)) if table.groups else None
 
     def with_misfit(self, rows: Rows) -> tuple[Float[Array, "K N"], Float[Array, "K N"]]:
-        squares, columns = squared_lengths(self.whitened(rows)[0]), len(rows.x)
+        squares, columns = self.squares(rows)[0], len(rows.x)
         return self.peak[:, None] - squares / 2, (squares - columns) / (2 * columns) ** 0.5
 
     def is_accurate(self, statistics: Moments, dtype: str) -> bool:  # type: ignore[override]

@@ -22,8 +22,8 @@ from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.linalg import diagonal, lower_inverse, safe_cholesky
-from vgmm_numpyro.support.newton import uphill_step
-from vgmm_numpyro.support.values import copies
+from vgmm_numpyro.support.newton import rough_step, uphill_step
+from vgmm_numpyro.support.values import changed, copies
 
 _ROWS_PER_COLUMN = 4  # With fewer, learned correlations would be mostly noise.
 _COLLAPSED = 1e-100  # a variance, in scaled units
@@ -31,26 +31,22 @@ _MOST_SPARE_DOF = 1e7
 TYPICAL_SPARE_DOF = 30.0
 """The median of the hyperprior that samplers use."""
 _DOF_STEPS, _PLATEAU = 17, 1.0  # The second is in nats.
-# A larger beta_0 would expect the means to be so close that small nested components cost nothing.
-MOST_MEAN_PRECISION = 0.1
 
 
 def improved[P: GaussWishart](
     prior: P, count: Array, rows: Moments, posterior: P, learning: Learning
 ) -> P:
     """A prior, in scaled units, with no lower objective."""
-    before = prior  # It holds the factors of its scale.
     if "mean_precision" in learning.fields:
-        prior = replace(prior, mean_precision=_best_mean_precision(prior, posterior))
+        prior = prior.with_fields(mean_precision=_best_mean_precision(prior, posterior))
     if learning.fields & {"scale", "dof"}:
         added = prior.increments(count, rows)
         if "scale" in learning.fields:
-            scale = _better_scale(before, *added, _correlated(prior, learning))
-            prior = replace(prior, scale=scale)
+            prior = changed(prior, scale=_better_scale(prior, *added, _correlated(prior, learning)))
             if (diagonal(prior.scale).max(-1) * prior.dof).min() > 1 / _COLLAPSED:
                 raise np.linalg.LinAlgError("the components have shrunk onto ties")
         if "dof" in learning.fields:
-            prior = _with_better_dof(prior, *added, "scale" in learning.fields)
+            prior = _with_better_dof(prior, *added, learning)
     return prior
 
 
@@ -106,9 +102,10 @@ def _correlated(prior: GaussWishart, learning: Learning) -> bool:
 
 
 def _with_better_dof[P: GaussWishart](
-    prior: P, count: Array, scatter: Array, scale_follows: bool
+    prior: P, count: Array, scatter: Array, learning: Learning
 ) -> P:
-    """A checked Newton step in ln(nu_0 - D + 1)."""
+    """A Newton step in ln(nu_0 - D + 1)."""
+    scale_follows = "scale" in learning.fields
     spare, moved = prior.spare_dof, partial(_along_ridge, prior, count, scale_follows)
 
     def objective(step: Array) -> Array:
@@ -117,8 +114,11 @@ def _with_better_dof[P: GaussWishart](
         return prior.wishart_evidence(count, scatter, dof, stretch)[..., None] + hyperprior - step
 
     limits = np.log(2 / spare), np.log(_MOST_SPARE_DOF / spare)
-    dof, stretch = moved(uphill_step(objective, limits, 100 * prior.columns * prior.dof))
-    return replace(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
+    if learning.rough:
+        dof, stretch = moved(rough_step(objective, limits))
+    else:
+        dof, stretch = moved(uphill_step(objective, limits, 100 * prior.columns * prior.dof))
+    return prior.with_scale(prior.scale_root / stretch[..., None, None] ** 0.5, dof=dof)
 
 
 def with_typical_dof[P: GaussWishart](
@@ -159,10 +159,10 @@ def _of_scale(prior: GaussWishart, stretch: Array) -> Array:
     return (log_det - trace) / (2 * prior.form.copies(prior.columns))
 
 
-def _best_mean_precision(prior: GaussWishart, posterior: GaussWishart) -> Array:
+def _best_mean_precision(prior: Any, posterior: GaussWishart) -> Array:
     squares = posterior.expected_squares(prior.mean)
     best = (squares.shape[-1] * prior.columns + 1) / (squares.sum(-1, keepdims=True) + 1)
-    return np.minimum(best, MOST_MEAN_PRECISION)
+    return np.minimum(best, prior.most_mean_precision)
 
 
 def _better_scale(prior: GaussWishart, count: Array, scatter: Array, correlations: bool) -> Array:

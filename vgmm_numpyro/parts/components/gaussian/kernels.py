@@ -18,10 +18,20 @@ from vgmm_numpyro.parts.components.gaussian import expansion, sparse
 from vgmm_numpyro.parts.interfaces import Collect, Kernel
 from vgmm_numpyro.support.arrays import Array, Float, namespace
 from vgmm_numpyro.support.diagonal import Diagonal, dense
-from vgmm_numpyro.support.linalg import gram, one_hot, rows_at, stacked_product
+from vgmm_numpyro.support.linalg import (
+    gram,
+    one_hot,
+    rows_at,
+    squared_distances,
+    stacked_product,
+)
 from vgmm_numpyro.support.values import STATIC, value
 
 _WIDEST_EXPANSION = {True: 192, False: 40}  # compiled, and on NumPy, whose blocks keep their pairs
+_WIDEST_BESIDE_SPARSE = (
+    24  # Past this, NumPy is quicker to whiten plain rows and sum the few shares.
+)
+_ROUGHNESS = 1e4  # times the usual error, which a race can bear
 
 
 @value
@@ -83,8 +93,8 @@ class GaussianKernel(Kernel):
     def most_sparse_shares(self, table: Table, dtype: str) -> float:
         return 0 if self.diagonal else sparse.most_shares(self.columns, dtype)
 
-    def sparse_sums(self, table: Table, shares: Array) -> tuple[dict[str, Array], int]:
-        return sparse.sums(table, shares, self.origin)
+    def sparse_sums(self, table: Table, shares: Array) -> dict[str, Array]:
+        return sparse.sums(table.units.inward(table.values), shares, self.origin, table.rough)
 
     def _best_fill(self, gaps: Gaps, y: Array, by_run: Array) -> tuple[Array, Array]:
         """The gaps' conditional means, (K, U, M, R), and what they add to the form.
@@ -189,17 +199,44 @@ class Centred(GaussianKernel):
         return {"first": first, "second": gram(rooted, rooted, self.diagonal)}
 
 
-def choose_kernel(form: Quadratic, dtype: str, compiled: bool, gaps: bool) -> GaussianKernel:
-    """The quicker kernel, unless raw moments would cancel."""
+@value
+class Whitened(Centred):
+    """For plain rows: one product whitens them for all the components."""
+
+    rough: bool = field(metadata=STATIC)
+
+    def _lifted(self, block: Block) -> Array:
+        return block.rows
+
+    def _exponent(self, block: Block, y: Array) -> Array:
+        form = self.form
+        return form.peak[..., None] - squared_distances(form.root, y[1:], form.centre) / 2
+
+    def _sums(self, block: Block, y: Array, weights: Array) -> dict[str, Array]:
+        if namespace(y) is not np:
+            return super()._sums(block, super()._lifted(block), weights)
+        by_row = block.kept("by row", lambda: np.array(y[1:].T, np.float64, order="C"))
+        return sparse.sums(by_row, weights, self.origin, self.rough)
+
+
+def choose_kernel(form: Quadratic, table: Table, dtype: str, compiled: bool) -> GaussianKernel:
+    """The quickest whose rounding error is small enough."""
     columns, diagonal = form.centre.shape[-1], isinstance(form.root, Diagonal)
-    precision = form.precision if gaps else None
+    gaps, error = table.has_gaps, expansion_error(form, dtype)
+    precision, allowed = form.precision if gaps else None, expansion.ACCURACY[dtype]
+    plain = not (gaps or table.groups or diagonal)
     # Expanding halves the work for each component, at a cost that all of them share.
-    pays = diagonal or columns <= min(_WIDEST_EXPANSION[compiled], 16 * form.peak.size)
-    if pays and expansion_error(form, dtype) < expansion.ACCURACY[dtype]:
+    widest = _WIDEST_EXPANSION[compiled] if compiled or not plain else _WIDEST_BESIDE_SPARSE
+    if (diagonal or columns <= min(widest, 16 * form.peak.size)) and error < (
+        allowed * _ROUGHNESS if table.rough and dtype == "float64" else allowed
+    ):
         terms = expansion.coefficients(form.peak, form.centre, form.root)
         pull = terms[..., 1 : columns + 1] if gaps else None
         return Expanded(precision, pull, columns, diagonal, terms)
     shared = Quadratic(form.peak, form.centre, form.root)
+    # Whitening before centring cancels only half as many digits as expanding does.
+    if plain and error * np.finfo(dtype).eps < allowed**2:
+        return Whitened(None, None, columns, diagonal, shared, table.rough and not compiled)
     return Centred(precision, 0 * form.centre if gaps else None, columns, diagonal, shared)
 
 

@@ -12,7 +12,7 @@ from vgmm_numpyro.parts.components.bisection import bisections
 from vgmm_numpyro.parts.interfaces import Splits
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
-from vgmm_numpyro.support.values import stack, take
+from vgmm_numpyro.support.values import take
 
 if TYPE_CHECKING:
     from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
@@ -29,12 +29,8 @@ def gaussian_splits(
     """Each view of the rows has its own ranking."""
     found, alone = [], take(posterior, [k])
     for x, shifts, cuts in cuts_by_view(posterior, prior, k, own, rng):
-        plain, halves = Table(x.T, None, noise=own.noise), []
-        for side in cuts:
-            shares = np.stack([side, ~side]) * own.weights
-            halves.append(Summary(shares.sum(1), np.zeros(2), alone.statistics(plain, shares)))
-        if halves:
-            judged = stack(halves)
+        if cuts:
+            judged = alone.halves(Table(x.T, None, own.weights, noise=own.noise), cuts)
             spread = _over_groups(judged, summary.group_count[k], shifts) if own.groups else judged
             found.append(Splits(judged, spread))
     return found

@@ -1,8 +1,4 @@
-"""Regression components under a matrix-normal Wishart prior.
-
-With the slopes integrated out, the rows' moments are a Gaussian's again. So the Gaussian's update,
-its forms of covariance and its empirical Bayes all hold. `mean` is at the covariates' centre.
-"""
+"""Regressions under a matrix-normal Wishart prior. `mean` is at the covariates' centre."""
 
 from __future__ import annotations
 
@@ -15,13 +11,13 @@ from vgmm_numpyro.data.covariates import Covariates
 from vgmm_numpyro.data.extras import MEAN_COVARIATES
 from vgmm_numpyro.data.table import Rows, Table
 from vgmm_numpyro.data.units import Rescaling, Units
-from vgmm_numpyro.distributions.gauss_wishart import GaussWishart, log_density_of_offsets
-from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.distributions.gauss_wishart import log_density_of_offsets
 from vgmm_numpyro.parts.components.bisection import bisections
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents, moments_of
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans
+from vgmm_numpyro.parts.components.linear import LinearComponents
 from vgmm_numpyro.parts.components.regression.density import (
     JointMoments,
     RegressionCoordinates,
@@ -29,8 +25,8 @@ from vgmm_numpyro.parts.components.regression.density import (
     joined,
 )
 from vgmm_numpyro.parts.components.regression.predictive import RegressionPredictive
-from vgmm_numpyro.parts.components.regression.slopes import Slopes
 from vgmm_numpyro.parts.components.regression.splits import cuts_between_lines
+from vgmm_numpyro.parts.components.slopes import Slopes
 from vgmm_numpyro.parts.interfaces import Components, Density, Learning, Origin, Splits
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.parts.summary import Summary
@@ -43,9 +39,7 @@ _MOST_SLOPE_PRECISION = 1.0  # The prior is worth one row at most, as Kass and W
 
 
 @value
-class RegressionComponents(GaussianComponents):
-    slopes: Any = None
-    """The `Slopes`."""
+class RegressionComponents(LinearComponents):
     reading: Any = field(default=None, metadata=STATIC)
     title, printed = "Regression", "the mean at the covariates' centre (standard deviation)"
 
@@ -80,10 +74,6 @@ class RegressionComponents(GaussianComponents):
     def covariates(self) -> dict[str, Covariates]:
         return {MEAN_COVARIATES: self.reading}
 
-    def rescaled(self, change: Rescaling) -> Self:
-        slopes = replace(self.slopes, mean=self.slopes.mean * change.factor[:, None])
-        return replace(super().rescaled(change), slopes=slopes)
-
     # Coordinate ascent
 
     def density(self) -> RegressionDensity:
@@ -106,20 +96,11 @@ class RegressionComponents(GaussianComponents):
         same = other.covariates == self.covariates
         return other.density() if same else super().density_like(other)
 
-    def collapsed(self, rows: Moments) -> Moments:
-        return self.slopes.collapsed(super().collapsed(rows), self.form)[0]
-
-    def log_marginal(self, count: Array, rows: Moments) -> Float[Array, "*batch"]:
-        own, cost = self.slopes.collapsed(rows, self.form)
-        return super().log_marginal(count, own) - self.columns / 2 * cost.sum(-1)
-
     def updated(self, summary: Summary) -> Self:
-        rows = summary.statistics
-        joint = self.group_means.collapsed(rows)
-        shared = self.conditioned(summary.count, self.slopes.collapsed(joint, self.form)[0])
-        slopes = self.slopes.updated(joint, shared.mean)
+        shared, rows = super().updated(summary), summary.statistics
         if not self.group_means:
-            return shared.with_fields(slopes=slopes)
+            return shared
+        slopes = shared.slopes
         x, covariates = rows.group_mean[..., : self.columns], rows.group_mean[..., self.columns :]
         residuals = replace(rows, group_mean=x - covariates @ slopes.mean.mT)
         groups = self.group_means.updated(residuals, shared).group_means
@@ -129,7 +110,7 @@ class RegressionComponents(GaussianComponents):
 
     def kl(self, other: Self) -> Float[Array, "*batch"]:
         own, theirs, moved = self.slopes, other.slopes, self.mean - other.mean
-        total = GaussWishart.kl(self, other) + own.kl(theirs, self, moved)
+        total = super().kl(other)
         if not isinstance(groups := other.group_means, GroupMeans):
             return total
         # The other's means of the groups, as they are at this one's slopes.
@@ -252,12 +233,6 @@ class RegressionComponents(GaussianComponents):
 
     def coordinates(self, table: Table) -> RegressionCoordinates:
         return RegressionCoordinates(self._white, len(table.groups))
-
-    def unconstrained(self, prior: Self) -> dict[str, Array]:
-        return super().unconstrained(prior) | self.slopes.unconstrained(prior)
-
-    def constrained(self, free: dict[str, Array]) -> Self:
-        return replace(super().constrained(free), slopes=Slopes.constrained(free, self))
 
 
 @value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from vgmm_numpyro.parts.components.bisection import principal_axes
 from vgmm_numpyro.support.arrays import Array, Bool, Float
 from vgmm_numpyro.support.linalg import root_of_inverse, with_ones
+from vgmm_numpyro.support.principal import principal_axes
 
 _CROSSINGS, _BENDS, _STEPS = 3, 2, 5
 
@@ -30,7 +30,7 @@ def _crossings(residuals: Array, covariates: Array, weight: Array) -> list[Array
     It starts from the spectrum of their products, as in Yi, Caramanis and Sanghavi (2014).
     """
     products = (residuals[:, None] * with_ones(covariates)).reshape(-1, len(weight))
-    axes = principal_axes(products * np.sqrt(weight))[-_CROSSINGS:]
+    axes = principal_axes(products * np.sqrt(weight), _CROSSINGS)[1][::-1]
     for _ in range(_STEPS):
         axes = np.sign(axes @ products) * weight @ products.T
     return list(axes @ products > 0)

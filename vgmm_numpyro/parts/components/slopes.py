@@ -9,22 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vgmm_numpyro.distributions.covariance import Form
+from vgmm_numpyro.distributions.cross_moments import CrossMoments
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.distributions.quadratic import Quadratic
 from vgmm_numpyro.support import linalg
 from vgmm_numpyro.support.arrays import Array, Float, namespace
+from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.values import value
 
 if TYPE_CHECKING:
-    from vgmm_numpyro.parts.components.regression.components import RegressionComponents as Shared
+    from vgmm_numpyro.parts.components.linear import LinearComponents as Shared
 
 
 @value
 class Slopes:
     """B_k ~ MatrixNormal(mean - (mu_k - m_k) lean^T, Lambda_k^-1, precision^-1), m_k = E[mu_k].
 
-    They are on the whitened covariates. A prior has K = 1, no mean or lean, and a precision of
-    tau I. Rows come as the moments of [x, u].
+    They are on whitened covariates or hidden factors, u. A prior has no mean or lean, and a
+    diagonal precision. Rows come as the moments of [x, u], or as their `CrossMoments`.
     """
 
     mean: Float[Array, "*batch K D P"]
@@ -43,26 +45,26 @@ class Slopes:
 
         The second result times -D / 2 is what the slopes cost in the log evidence.
         """
-        x, u = self._halves
-        root = linalg.safe_cholesky(rows.scatter[..., u, u] + self.precision)
+        rows = CrossMoments.parted(rows, self.mean.shape[-2])
+        root = linalg.safe_cholesky(rows.u_scatter + self.precision)
         whitening = linalg.lower_inverse(root)
-        cross, centre = whitening @ rows.scatter[..., u, x], whitening @ rows.mean[..., u, None]
-        explained, leverage = cross.mT @ cross, 1 + rows.weight * (centre**2).sum((-2, -1))
-        scatter = form.stored(rows.scatter[..., x, x] - explained) + linalg.rounding_floor(
-            explained
-        )
-        mean = rows.mean[..., x] - (cross.mT @ centre)[..., 0]
+        cross, centre = whitening @ rows.cross.mT, whitening @ rows.u_mean[..., None]
+        explained = linalg.gram(cross.mT, cross.mT, isinstance(rows.scatter, Diagonal))
+        leverage = 1 + rows.weight * (centre**2).sum((-2, -1))
+        scatter = form.stored(rows.scatter - explained) + linalg.rounding_floor(explained)
+        mean = rows.mean - (cross.mT @ centre)[..., 0]
         cost = linalg.log_det(root) + linalg.log_det(self.root) + namespace(mean).log(leverage)
         return Moments(rows.weight / leverage, mean, scatter), cost
 
     def updated(self, rows: Moments, mean: Float[Array, "*batch K D"]) -> Slopes:
         """The posterior under this prior, given m_k."""
-        x, u = self._halves
-        sums = rows.weight[..., None, None] * rows.mean[..., None, u]
-        precision = self.precision + rows.scatter[..., u, u] + rows.mean[..., u, None] * sums
+        rows = CrossMoments.parted(rows, self.mean.shape[-2])
+        sums = rows.weight[..., None, None] * rows.u_mean[..., None, :]
+        precision = self.precision + rows.u_scatter + rows.u_mean[..., None] * sums
         root = linalg.root_of_inverse(precision)
-        cross = rows.scatter[..., x, u] + (rows.mean[..., x] - mean)[..., None] * sums
-        return Slopes(cross @ root @ root.mT, precision, (sums @ root @ root.mT)[..., 0, :])
+        cross = rows.cross + (rows.mean - mean)[..., None] * sums
+        covariance = root @ root.mT
+        return Slopes(cross @ covariance, precision, (sums @ covariance)[..., 0, :])
 
     def given(self, departure: Float[Array, "*batch K D"]) -> Float[Array, "*batch K D P"]:
         """E[B_k] when mu_k is `departure` from m_k."""
@@ -123,8 +125,3 @@ class Slopes:
         whitening = linalg.lower_inverse(linalg.from_free_triangle(free["slope_root"]))
         mean = linalg.lower_inverse(prior.precision_root).mT @ free["slopes"]
         return Slopes(mean, whitening.mT @ whitening, free["slope_lean"], free.get("slope_anchor"))
-
-    @property
-    def _halves(self) -> tuple[slice, slice]:
-        """Where x and u are, among the columns of the moments."""
-        return np.s_[: self.mean.shape[-2], self.mean.shape[-2] :]

@@ -1,0 +1,1 @@
+"""Components whose covariance is a few factors plus a diagonal: a mixture of factor analysers."""

@@ -1,0 +1,73 @@
+"""First guesses at a component's factors, from principal components."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vgmm_numpyro.distributions.cross_moments import CrossMoments
+from vgmm_numpyro.distributions.moments import Moments
+from vgmm_numpyro.support import linalg
+from vgmm_numpyro.support.arrays import Array, Float
+from vgmm_numpyro.support.principal import principal_axes
+from vgmm_numpyro.support.values import concatenate, extended, stack, take
+
+_WORTH_KEEPING = 2.5129  # The constant of Nakajima and others' (2015) threshold.
+
+
+def of_rows(x: Array, shares: Float[Array, "K N"], noise: Array, rank: int) -> CrossMoments:
+    """Of (D, N) rows with these weights, and this rounding noise."""
+
+    def of_one(weights: Array) -> CrossMoments:
+        own, weights = x[:, weights > 0], weights[weights > 0]
+        moments = Moments.of(own, weights[None], True).with_noise(noise)
+        own -= moments.mean.T
+        own *= np.sqrt(weights)
+        return _with_factors(take(moments, 0), np.nan_to_num(own, copy=False), rank)
+
+    return stack([of_one(weights) for weights in shares])
+
+
+def joined(first: CrossMoments, second: CrossMoments) -> CrossMoments:
+    """Each pair's rows under one set of factors. Their own two sets have nothing in common."""
+    both, rank = Moments.merged(first, second), first.u_mean.shape[-1]
+    harmonic = first.weight * second.weight / (both.weight + linalg.TINY)
+    spans = [_explained(first), _explained(second)]
+    spans.append(((first.mean - second.mean) * np.sqrt(harmonic)[:, None])[..., None])
+    rooted = np.concatenate(spans, axis=-1)
+    return concatenate(
+        [take(_with_factors(take(both, j), own, rank), None) for j, own in enumerate(rooted)]
+    )
+
+
+def _explained(rows: CrossMoments) -> Float[Array, "K D R"]:
+    """A root of the scatter that the factors explain."""
+    return rows.cross @ linalg.root_of_inverse(rows.u_scatter + 1e-9 * np.eye(rows.cross.shape[-1]))
+
+
+def _with_factors(rows: Moments, rooted: Float[Array, "D M"], rank: int) -> CrossMoments:
+    """As if white factors had made the scatter of `rooted`, as far as it stands out from noise."""
+    count, columns = float(rows.weight), len(rooted)
+    squares = linalg.diagonal(rows.scatter)
+    widths, loadings = np.sqrt(squares + linalg.TINY), np.zeros((columns, rank))
+    if (most := int(min(rank, columns - 1, count - 2, rooted.shape[1]))) > 0:
+        variances, axes = principal_axes(rooted / widths[:, None], most)
+        used, aspect = np.arange(1, most + 1), (columns / count) ** 0.5
+        noise = (columns - variances.cumsum()) / ((columns - used) * (1 - used / count))
+        edge = (1 + _WORTH_KEEPING * aspect) * (1 + aspect / _WORTH_KEEPING)
+        if kept := used[variances > edge * noise].max(initial=0):
+            strengths = np.maximum(variances[:kept] - noise[kept - 1] * aspect**2, 0)
+            loadings[:, :kept] = axes[:kept].T * np.sqrt(strengths * count) * widths[:, None]
+    own = {"u_mean": np.zeros(rank), "u_scatter": count * np.eye(rank), "cross": loadings}
+    return extended(rows, CrossMoments, **own)
+
+
+def views(z: Float[Array, "D N"], weights: Float[Array, " N"], count: int) -> list[Array]:
+    """The rows' principal scores, and the squares that tell apart the planes which they lie in."""
+    offsets = z - (z @ weights / weights.sum())[:, None]
+    offsets /= np.sqrt(offsets**2 @ weights / weights.sum() + linalg.TINY)[:, None]
+    _, axes = principal_axes(offsets * np.sqrt(weights), count)
+    scores = axes @ offsets
+    directions = scores / np.sqrt(linalg.squared_lengths(scores) + linalg.TINY)
+    pairs = linalg.all_entries(linalg.outer(directions.T)).T
+    pairs -= (pairs @ weights / weights.sum())[:, None]
+    return [scores, principal_axes(pairs * np.sqrt(weights), count)[1] @ pairs]

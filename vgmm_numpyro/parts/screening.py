@@ -1,0 +1,46 @@
+"""The likeliest component of many rows, from float32 wherever that cannot change the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from vgmm_numpyro.data.table import Rows, Table
+from vgmm_numpyro.distributions.student_t import StudentT
+from vgmm_numpyro.parts.predictive import Predictive
+from vgmm_numpyro.support import linalg
+from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.values import map_arrays
+
+_FEWEST_CELLS, _FEWEST_COLUMNS = 2**17, 6  # With fewer, float64 is as quick.
+_ROUNDING = 8 * float(np.finfo(np.float32).eps)
+_MOST_ERROR, _WIDEST_ROOT = 1e-2, 1e15
+
+
+def ranking(law: Predictive, table: Table) -> Callable[[Rows], Array] | None:
+    """Logits whose largest is that of `law.log_joint`, or None if none would be quicker."""
+    plain = not (table.has_gaps or table.extras or table.group is not None)
+    large = table.values.size >= _FEWEST_CELLS and table.n_columns >= _FEWEST_COLUMNS
+    if not (plain and large and isinstance(own := law.components, StudentT)) or own.independent:
+        return None
+    origin, norms = law.weights[:, 0] @ own.mean, np.sqrt(linalg.row_squares(own.root))
+    # What cancels in whitening a row, for each deviation that it lies from a centre.
+    reach = np.sqrt(linalg.diagonal(own.scale)) + 2 * np.abs(own.mean - origin)
+    error = _ROUNDING * np.vecdot(norms, reach).max()
+    if error > _MOST_ERROR or np.abs(np.log(norms)).max() > np.log(_WIDEST_ROOT):
+        return None
+    rough = replace(own, mean=np.float32(own.mean - origin), root=map_arrays(np.float32, own.root))
+    rough_law = replace(law, components=rough)
+    ceiling = np.abs(law.log_joint(Rows(own.mean.T)).diagonal()).max() + table.n_columns
+
+    def logits(rows: Rows) -> Array:
+        x = np.subtract(rows.x, origin[:, None], out=np.empty(rows.x.shape, np.float32))
+        found = rough_law.log_joint(Rows(x))
+        top = found.max(0)
+        close = (found >= top - 2 * error * (ceiling + np.abs(top))).sum(0) != 1
+        found[:, close] = law.log_joint(Rows(rows.x[:, close])) if close.any() else 0
+        return found
+
+    return logits
