@@ -44,6 +44,8 @@ def covering_cases():
         for case in every
         if case["components"] not in ("poisson", "categorical")
         or (case["covariance"] == "full" and not case["group_means"])
+        if case["covariance"] != "low_rank"
+        or (case["components"] == "gaussian" and not case["group_means"])
     ]
     left = set().union(*map(pairs_in, allowed))
     while left:
@@ -70,6 +72,8 @@ class Case:
         if components == "regression":
             self.extras["mean_covariates"] = u = rng.normal([2000, 0], [50, 1e-3], (120, 2))
             x += 0.03 * (u[:, :1] - 2000)
+        if covariance == "low_rank":  # Correlated, so that a factor is in use.
+            x = x + rng.normal(size=(120, 1)) * [2, 3]
         if components == "errors":  # Deviations, or singular covariances.
             own = rng.uniform(0, 1, (120, 2))
             self.extras["errors"] = own if gaps else own[:, None] * own[..., None]

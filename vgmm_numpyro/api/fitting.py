@@ -15,7 +15,7 @@ from vgmm_numpyro.api import options
 from vgmm_numpyro.api.fit import Fit, Recent
 from vgmm_numpyro.api.options import Settings
 from vgmm_numpyro.api.reading import Reading, read_rows
-from vgmm_numpyro.api.solver import solve
+from vgmm_numpyro.api.solver import Solution, solve
 from vgmm_numpyro.data import arguments
 from vgmm_numpyro.data.annotations import numbered_as
 from vgmm_numpyro.data.extras import (
@@ -26,6 +26,7 @@ from vgmm_numpyro.data.extras import (
 from vgmm_numpyro.data.ordering import gather_in_order
 from vgmm_numpyro.data.processes import Processes, is_spread
 from vgmm_numpyro.data.table import UNKNOWN, Table
+from vgmm_numpyro.distributions.covariance import LOW_RANK
 from vgmm_numpyro.errors import ConvergenceWarning, InputError, InputTypeError
 from vgmm_numpyro.inference.optimise.checkpoint import Checkpoint, digest
 from vgmm_numpyro.inference.optimise.driver import Monitor, progress_bar
@@ -73,8 +74,9 @@ def fit(
         components: The number of components, K. Some may stay empty. By default K is found.
             With `labels`, it is one for each class, and may be given as {class: count}.
         prior: Fields left out are set or learned from the data.
-        covariance: "full", "tied", "diagonal", "spherical", "tied_spherical", or "auto" to
-            choose. By default it is the prior's, or else "full", or "diagonal" for a wide table.
+        covariance: "full", "tied", "diagonal", "spherical", "tied_spherical", "low_rank",
+            or "auto" to choose. By default it is the prior's, or else "full". A wide table gets
+            "low_rank" if it has factors, and otherwise "diagonal".
         tails: "gaussian", "student" for Student-t components, or "auto" to choose. By default
             they are the prior's, which are "gaussian" for a new one.
         family: Your own conjugate components, in place of Gaussians.
@@ -127,7 +129,7 @@ def fit(
             init_size = init.shape[1]
         classes, size = options.classes_and_size(table.classes, components, init_size, priors[0])
         table = numbered_as(table, table.groups, classes)
-        priors = options.suited_to(table, priors, size, noisy)
+        priors = options.suited_to(table, priors, size, noisy, init)
     _warn_if_light(table, priors[0])
     batch_size = arguments.checked_batch_size(batch_size, table.n_rows)
     settings = replace(settings, size=size, init=init, batch_size=batch_size)
@@ -201,7 +203,16 @@ def _checkpoint(
 
 
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
-    return max((solve(table, prior, settings) for prior in priors), key=lambda each: each.merit).fit
+    """Low rank comes just before any diagonal rival, which is only its case of no factors."""
+    solutions: list[Solution] = []
+    for prior in priors:
+        nesting = solutions[-1].fit if solutions else None
+        if not nesting or nesting.prior.covariance != LOW_RANK:
+            solutions.append(solve(table, prior, settings))
+        elif not nesting.ranks.any():
+            simpler = solve(table, prior, settings)
+            solutions[-1] = simpler if simpler.fit.n_active >= nesting.n_active else solutions[-1]
+    return max(solutions, key=lambda each: each.merit).fit
 
 
 def _under_default_prior(table: Table, priors: list[Prior], settings: Settings) -> Fit:

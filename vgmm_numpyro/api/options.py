@@ -180,7 +180,9 @@ def _classes(names: Names, components: Any, prior: Prior) -> tuple[Hashable, ...
     return tuple(name for name in names for _ in range(sizes[name]))
 
 
-def suited_to(table: Table, priors: list[Prior], size: int | None, noisy: bool) -> list[Prior]:
+def suited_to(
+    table: Table, priors: list[Prior], size: int | None, noisy: bool, init: Any
+) -> list[Prior]:
     """The checked priors, told of what comes with the rows. "auto" skips those that fail."""
     present = {*table.covariates, *priors[0].covariates, *[_CATEGORIES] * bool(table.levels)}
     for name, keyword in _NEEDS.items():
@@ -190,10 +192,12 @@ def suited_to(table: Table, priors: list[Prior], size: int | None, noisy: bool) 
     if not table.n_columns:  # Nothing is left for the rivals to differ in.
         priors = [_for_categories_alone(priors[0])]
     checked, errors = [], []
-    for prior in priors:
-        prior = replace(prior, groups=table.groups, classes=table.classes, missing=table.has_gaps)
-        prior = prior.with_levels(table.levels)
-        prior = prior.changed(extras | {"covariance": _covariance_for(table, prior, size)})
+    of_rows = {"groups": table.groups, "classes": table.classes, "missing": table.has_gaps}
+    told = [each.with_levels(table.levels).changed(of_rows | extras) for each in priors]
+    forms = [_covariances_for(table, each, size, init, len(told) > 2) for each in told]
+    for prior in (
+        replace(p, covariance=c) for p, own in zip(told, forms, strict=True) for c in own
+    ):
         if prior.covariance == LOW_RANK and prior.factor_precision is None:
             prior = replace(prior, max_rank=min(prior.max_rank, table.n_columns))
         try:
@@ -213,17 +217,25 @@ def _for_categories_alone(prior: Prior) -> Prior:
     return replace(prior, vary=prior.vary[:1], tails="gaussian", covariance="full")
 
 
-def _covariance_for(table: Table, prior: Prior, size: int | None) -> str:
+def _covariances_for(
+    table: Table, prior: Prior, size: int | None, init: Any, auto: bool
+) -> list[str]:
     """One full covariance can explain a wide table's clusters as correlations, and so hide them."""
+    free = isinstance(prior.covariance, Unstated) or (auto and prior.covariance == "diagonal")
+    has_shape = any(each is not None for each in (prior.scale, prior.dof, prior.family))
+    if not free or has_shape or table.classes or size == 1 or not _is_wide(table, size):
+        return [str(prior.covariance)]
+    plain = prior.tails == "gaussian" and not (prior.mean_covariates or prior.errors)
+    start = getattr(getattr(init, "prior", None), "covariance", LOW_RANK)
+    return [LOW_RANK] * (plain and "means" not in prior.vary and start == LOW_RANK) + ["diagonal"]
+
+
+def _is_wide(table: Table, size: int | None) -> bool:
     columns = table.n_columns
     too_few_rows = columns >= _WIDE and _distinct_rows(table) < 2 * columns
     too_slow = columns > _WIDEST_SEARCH and size is None
-    has_shape = any(each is not None for each in (prior.scale, prior.dof, prior.family))
-    searches = not table.classes and size != 1
-    free = isinstance(prior.covariance, Unstated) and searches and not has_shape
     transposed = columns > _COLUMNS_PER_ROW * table.n_rows  # Most likely, and refused as such.
-    wide = (too_few_rows or too_slow) and not transposed
-    return "diagonal" if free and wide else str(prior.covariance)
+    return (too_few_rows or too_slow) and not transposed
 
 
 def _distinct_rows(table: Table) -> int:
@@ -253,7 +265,7 @@ def require_room(size: int, table: Table, prior: Prior) -> None:
     columns, limit = table.n_columns, f"{MAX_ENTRIES >> 27} GiB"
     if (entries := size * _entries(table, prior)) > MAX_ENTRIES:
         hint = f" x has only {table.n_rows:,} rows: is it transposed?" * (table.n_rows < columns)
-        hint += ' Or pass covariance="diagonal".' * (entries > size * columns)
+        hint += ' Or pass covariance="low_rank".' * (entries >= size * columns**2)
         raise InputError(
             f"{size} components in {columns:,} columns need {entries / 2**27:,.1f} GiB of "
             f"memory for the covariances alone; the limit is {limit}.{hint}"

@@ -8,6 +8,7 @@ from vgmm_numpyro.diagnostics.dimensions import Arrays, Dimensions
 from vgmm_numpyro.distributions.covariance import FORMS, LOW_RANK
 from vgmm_numpyro.parts.components.categorical.components import site_of
 from vgmm_numpyro.parts.components.categorical.density import LEVELS
+from vgmm_numpyro.parts.components.gaussian.draws import WIDEST_EXPORT
 from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.linalg import row_squares
 
@@ -34,6 +35,9 @@ def with_matrices(sites: Arrays, dimensions: Dimensions) -> Arrays:
     free = form.free_entries(form.matrices(np.zeros(()), shape)).shape
     if precision.shape[-len(free) :] == free:
         whole = form.matrices(precision, precision.shape[: -len(free)] + shape)
+        if not form.correlated and shape[1] > WIDEST_EXPORT:
+            del sites["precision"]
+            return {"variance": 1 / whole.entries} | sites
         precision = sites["precision"] = np.array(dense(whole))
     if precision.shape[1:][-2:] == (shape[1],) * 2 and "covariance" not in sites:
         with suppress(np.linalg.LinAlgError):  # A site of the user's may be no precision.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.annotations import annotated, numbered_as
 from vgmm_numpyro.data.extras import require_errors
@@ -42,6 +44,12 @@ class ScaledFit:
         return Dimensions(self.prior, self.table.names, len(self.summary.count))
 
     def require_room(self, draws: int) -> None:
+        each = np.size(getattr(self.summary.statistics, "cross", ()))
+        if draws * each > 2 * MOST_GROUP_CELLS:
+            most = 2 * MOST_GROUP_CELLS // each
+            raise InputError(
+                f"draws of so many loadings would pass 2 GiB; ask for at most {most:,} in all"
+            )
         each = len(self.prior.groups) * len(self.summary.count) * (self.table.n_columns + 1)
         if draws * each > MOST_GROUP_CELLS:
             most = MOST_GROUP_CELLS // each

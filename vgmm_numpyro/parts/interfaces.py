@@ -307,11 +307,11 @@ class Components(Part):
         return True
 
     def has_latents(self, table: Table) -> bool:
-        """Whether rows have hidden values besides their component, which slow the ascent."""
+        """Whether rows have hidden values besides their component."""
         return False
 
     def echoes_latents(self, table: Table) -> bool:
-        """Whether linear response draws those hidden values."""
+        """Whether those only echo the posterior, so that the ascent crawls and intervals widen."""
         return self.has_latents(table)
 
     def realigned(self, summary: Summary, learning: Learning) -> tuple[Self, Statistics]:

@@ -36,7 +36,7 @@ class Prior:
             is given, and is estimated otherwise.
         process: "dirichlet", or "stick_breaking" for a Dirichlet process.
         covariance: The type that `vg.fit` uses unless it is given another. If left out, it is
-            "full", or for a wide table the better of "diagonal" and "low_rank".
+            "full", or for a wide table "low_rank" or "diagonal".
         group_concentration: gamma. Each group's weights are Dirichlet(gamma * base).
         group_base: base, the weights that a new group is expected to have, (K,).
         group_precision: kappa. A group's mean differs from the shared one as the mean of kappa

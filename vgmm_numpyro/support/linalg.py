@@ -36,7 +36,7 @@ def diagonal(matrix: Float[Array, "... D D"]) -> Float[Array, "... D"]:
 @if_diagonal(lambda entries: entries * entries)
 def row_squares(matrix: Float[Array, "... D D"]) -> Float[Array, "... D"]:
     """The diagonal of M M^T."""
-    return (matrix * matrix).sum(-1)
+    return namespace(matrix).vecdot(matrix, matrix)
 
 
 @if_diagonal(lambda entries: entries)
@@ -95,7 +95,9 @@ def whitened(
 def squared_distances(root: Array, x: Float[Array, "D N"], centre: Array) -> Float[Array, "... N"]:
     """The squared lengths of `whitened`. Bands of the triangle skip most of its zeros."""
     if isinstance(root, Diagonal):
-        return squared_lengths(whitened(root, x, centre))
+        white = x - centre[..., None]
+        white *= white
+        return (row_squares(root)[..., None, :] @ white)[..., 0, :]
     xp, band = namespace(x, root), _BAND * (1 + (len(x) > 4 * _BAND))
     lifted = xp.concatenate([root.mT, -root.mT @ centre[..., None]], axis=-1)
     y = xp.concatenate([x, xp.ones_like(x[:1])])

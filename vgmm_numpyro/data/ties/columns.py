@@ -10,7 +10,7 @@ import numpy as np
 
 from vgmm_numpyro.data.sampling import gather_sample
 from vgmm_numpyro.data.scaling import SAMPLE_ROWS
-from vgmm_numpyro.data.table import Table
+from vgmm_numpyro.data.table import Table, row_slices
 from vgmm_numpyro.data.ties.grids import ties_by_column
 from vgmm_numpyro.support.arrays import Array, Float, Int
 
@@ -54,10 +54,16 @@ def _stands_out(masses: Float[Array, " L"], is_lowest: Array) -> Array:
 
 
 def columns_with_piles(sample: Table, least_share: float) -> Int[Array, " C"]:
-    """Those with a pile that holds this share of their values. It takes them all at once."""
-    order = (columns := sample.values.T).argsort(axis=1)
-    values, n_rows = np.take_along_axis(columns, order, 1), len(sample.values)
-    weights = sample.copies[order] * ~np.isnan(values)
+    """Those with a pile that holds this share of their values. It takes many at once."""
+    parts = row_slices(sample.n_columns, len(sample.values), least=1)
+    each = (_piled(sample.values.T[p], sample.copies, least_share) + p.start for p in parts)
+    return np.concatenate([np.zeros(0, int), *each])
+
+
+def _piled(columns: Float[Array, "C N"], copies: Array, least_share: float) -> Array:
+    order = columns.argsort(axis=1)
+    values, n_rows = np.take_along_axis(columns, order, 1), len(copies)
+    weights = copies[order] * ~np.isnan(values)
     firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) != 0)
     masses, column = np.add.reduceat(weights.ravel(), firsts), firsts // n_rows
     heavy = masses >= least_share * (1 - 1e-9) * weights.sum(1)[column]

@@ -163,7 +163,8 @@ def _chunk_shape(columns: int, features: int) -> tuple[int, int]:
         return 4, min(max(2**28 >> 2 * columns.bit_length(), 2**10), 2**18)
     block_rows = 512 if features <= 6 else 256 if features <= 28 else 128 if features <= 160 else 64
     cells = 2**19 if columns < 28 else 2**21  # Wide rows' sparse sums cost more by the chunk.
-    return max(cells // (block_rows * (columns + 1)), 32), block_rows
+    each = block_rows * (columns + 1)
+    return max(cells // each, min(2**23 // each, 32), 1), block_rows
 
 
 def _padded_places(size: int) -> np.ndarray:

@@ -106,7 +106,7 @@ class Problem:
         """Whether enough is hidden, besides the assignments, for extrapolation to pay."""
         few_gaps = self.seen_share > _NEARLY_ALL
         table = replace(self.table, has_gaps=False) if few_gaps else self.table
-        return self.initial(self.first_size).components.has_latents(table)
+        return self.initial(self.first_size).components.echoes_latents(table)
 
     @property
     def features(self) -> int:

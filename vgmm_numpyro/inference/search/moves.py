@@ -93,7 +93,8 @@ def splits(state: State, sample: Table, rng: np.random.Generator, piles: bool) -
     If its rows have `piles` of tied values, a split must be promising with those hidden.
     """
     summary, components = state.summary, state.posterior.components
-    labels = state.posterior.log_joint()(sample.rows()).argmax(0)
+    joint, parts = state.posterior.log_joint(), sample.slices(sample.cells_by_row(state.size))
+    labels = np.concatenate([best(joint(sample.picked(part).rows())) for part in parts])
     rankings: dict[int, list[tuple[int, Splits, bool]]] = {}
     for k in (k for k in summary.active.tolist() if (labels == k).sum() > 1):
         own = sample.picked(labels == k)

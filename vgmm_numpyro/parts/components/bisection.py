@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from vgmm_numpyro.support.arrays import Array, Bool, Float
+from vgmm_numpyro.support.linalg import squared_lengths
 from vgmm_numpyro.support.principal import principal_axes
 
-_MOST_AXES = 16
+_MOST_AXES, _MOST_COLUMNS = 16, 24
 _STRAIGHT_CUTS = 3
 _SPIKE = 8
 
@@ -24,8 +25,7 @@ def bisections(
     The roots are Cholesky factors of the component's precision and of the prior's.
     """
     offsets = x - (x @ weight / weight.sum())[:, None]
-    white, rooted = own_root.mT @ offsets, offsets * np.sqrt(weight)
-    radius = (white * white).sum(0)
+    radius, rooted = squared_lengths(own_root.mT @ offsets), offsets * np.sqrt(weight)
     axes = np.concatenate(
         [
             principal_axes(rooted, _MOST_AXES)[1][::-1],
@@ -33,9 +33,11 @@ def bisections(
         ]
     )
     # Towards the farthest row, and along the skew. Both find small clusters.
-    outward = np.stack([white[:, radius.argmax()], white @ (weight * radius)]) @ own_root.mT
-    along = np.concatenate([axes @ offsets, offsets, outward @ offsets])
-    noises = np.concatenate([axes**2 @ noise, noise, outward**2 @ noise])
+    outward = np.stack([offsets[:, radius.argmax()], offsets @ (weight * radius)])
+    outward = outward @ own_root @ own_root.mT
+    alone = _most_parted(offsets, weight)
+    along = np.concatenate([axes @ offsets, offsets[alone], outward @ offsets])
+    noises = np.concatenate([axes**2 @ noise, noise[alone], outward**2 @ noise])
     gains, thresholds = _thresholds(along, weight, noises)
     ranked = [j for j in np.argsort(-gains.round(9), kind="stable") if np.isfinite(gains[j])]
     cuts: list[np.ndarray] = []
@@ -48,6 +50,18 @@ def bisections(
     halo = radius > 1.5 * (radius @ weight) / weight.sum()
     others = [halo, _spike(along[0] + radius, weight)]
     return cuts + [cut for cut in others if cut.any() and not cut.all()]
+
+
+def _most_parted(offsets: Float[Array, "D N"], weight: Float[Array, " N"]) -> Array:
+    """The columns worth cutting alone. Kurtosis less squared skew is least for two points."""
+    if len(offsets) <= _MOST_COLUMNS:
+        return slice(None)
+    squares, weight = offsets * offsets, weight / weight.sum()
+    with np.errstate(all="ignore"):  # A constant column gets NaN, which sorts last.
+        squares /= (variances := squares @ weight)[:, None]
+        skew = np.einsum("dn,dn,n->d", squares, offsets, weight) / np.sqrt(variances)
+        excess = np.einsum("dn,dn,n->d", squares, squares, weight) - skew**2
+    return np.sort(excess.round(6).argsort(kind="stable")[:_MOST_COLUMNS])
 
 
 def _spike(keys: np.ndarray, weight: np.ndarray) -> np.ndarray:

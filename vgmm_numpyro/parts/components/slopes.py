@@ -64,7 +64,9 @@ class Slopes:
         root = linalg.root_of_inverse(precision)
         cross = rows.cross + (rows.mean - mean)[..., None] * sums
         covariance = root @ root.mT
-        return Slopes(cross @ covariance, precision, (sums @ covariance)[..., 0, :])
+        posterior = Slopes(cross @ covariance, precision, (sums @ covariance)[..., 0, :])
+        vars(posterior)["root"] = root  # Where `cached_property` keeps it.
+        return posterior
 
     def given(self, departure: Float[Array, "*batch K D"]) -> Float[Array, "*batch K D P"]:
         """E[B_k] when mu_k is `departure` from m_k."""

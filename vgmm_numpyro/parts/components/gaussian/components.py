@@ -40,8 +40,6 @@ _FIELDS = ("mean", "mean_precision", "dof", "scale")
 class GaussianComponents(GaussWishart, Components):
     group_means: SharedMeans
     title = "Gaussian"
-    # A larger beta_0 would expect the means to be so close that small nested ones cost nothing.
-    most_mean_precision = 0.1
 
     # From the user's prior, and back
 
@@ -68,7 +66,7 @@ class GaussianComponents(GaussWishart, Components):
         return {
             "mean": units.centre,
             "resolution": 0 * units.step,
-            "mean_precision": np.array(GaussianComponents.most_mean_precision),
+            "mean_precision": np.array(empirical_bayes.MOST_MEAN_PRECISION),
             "dof": dof,
             "scale": form.stored(Diagonal(1 / (dof * units.spread**2))),
             **({"group_precision": pooling.FIRST} if "means" in prior.vary else {}),

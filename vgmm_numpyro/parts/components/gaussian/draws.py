@@ -13,9 +13,12 @@ from vgmm_numpyro.data.units import Rescaling
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.interfaces import Density
 from vgmm_numpyro.support.arrays import Array, Float, Int
-from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.diagonal import Diagonal, dense
 from vgmm_numpyro.support.linalg import log_det, lower_inverse
 from vgmm_numpyro.support.values import value
+
+WIDEST_EXPORT = 64
+"""The most columns at which diagonal covariances are exported as whole matrices."""
 
 
 @value
@@ -48,11 +51,11 @@ class GaussianDraws:
 
     def variables(self) -> dict[str, Array]:
         colouring = lower_inverse(self.root)
-        found = {
-            "mean": self.mean,
-            "covariance": dense(colouring.mT @ colouring),
-            "precision": dense(self.root @ self.root.mT),
-        }
+        covariance, found = colouring.mT @ colouring, {"mean": self.mean}
+        if isinstance(covariance, Diagonal) and self.mean.shape[-1] > WIDEST_EXPORT:
+            found["variance"] = covariance.entries
+        else:
+            found |= {"covariance": dense(covariance), "precision": dense(self.root @ self.root.mT)}
         if self.group_offset is not None:
             found["group_mean"] = self.mean[:, None] + self.group_offset.swapaxes(1, 2)
         return found

@@ -31,6 +31,8 @@ _MOST_SPARE_DOF = 1e7
 TYPICAL_SPARE_DOF = 30.0
 """The median of the hyperprior that samplers use."""
 _DOF_STEPS, _PLATEAU = 17, 1.0  # The second is in nats.
+# A larger beta_0 would expect the means to be so close that small nested components cost nothing.
+MOST_MEAN_PRECISION = 0.1
 
 
 def improved[P: GaussWishart](
@@ -159,10 +161,10 @@ def _of_scale(prior: GaussWishart, stretch: Array) -> Array:
     return (log_det - trace) / (2 * prior.form.copies(prior.columns))
 
 
-def _best_mean_precision(prior: Any, posterior: GaussWishart) -> Array:
+def _best_mean_precision(prior: GaussWishart, posterior: GaussWishart) -> Array:
     squares = posterior.expected_squares(prior.mean)
     best = (squares.shape[-1] * prior.columns + 1) / (squares.sum(-1, keepdims=True) + 1)
-    return np.minimum(best, prior.most_mean_precision)
+    return np.minimum(best, MOST_MEAN_PRECISION)
 
 
 def _better_scale(prior: GaussWishart, count: Array, scatter: Array, correlations: bool) -> Array:

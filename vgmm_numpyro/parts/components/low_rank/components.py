@@ -20,6 +20,7 @@ from vgmm_numpyro.distributions.gauss_wishart import log_density_of_offsets
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.components.bisection import bisections
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
+from vgmm_numpyro.parts.components.gaussian.empirical_bayes import TYPICAL_SPARE_DOF
 from vgmm_numpyro.parts.components.linear import LinearComponents
 from vgmm_numpyro.parts.components.low_rank import rotation, starts
 from vgmm_numpyro.parts.components.low_rank.coordinates import LowRankCoordinates
@@ -44,8 +45,6 @@ class LowRankComponents(LinearComponents):
     """The fields of the Gauss-Wishart describe mu and the noise."""
 
     rows_at_a_time = 4096
-    # A factor can stand in for the gap between two means, and must not be the cheaper way.
-    most_mean_precision = math.inf
     splits, tree = Components.splits, Components.tree
     # The factors' axes turn between steps, so their moments cannot be extrapolated.
     squared_length, feasible = Components.squared_length, Components.feasible
@@ -54,10 +53,12 @@ class LowRankComponents(LinearComponents):
 
     @classmethod
     def fields(cls, prior: Prior) -> dict[str, Origin]:
-        return super().fields(prior) | {_LEARNED: "learned"}
+        return super().fields(prior) | {_LEARNED: "learned", "mean": "learned"}
 
     @classmethod
     def defaults(cls, prior: Prior, table: Table, units: Units) -> dict[str, Array]:
+        # The columns' noise is mostly alike across components, and nu_0 is slow to rise from 2.
+        prior = prior if prior.dof is not None else replace(prior, dof=np.array(TYPICAL_SPARE_DOF))
         return super().defaults(prior, table, units) | {_LEARNED: np.array(1.0)}
 
     @classmethod
@@ -142,18 +143,45 @@ class LowRankComponents(LinearComponents):
         return True
 
     def echoes_latents(self, table: Table) -> bool:
+        """`realigned` spares the ascent, and the draws allow for the factors in closed form."""
         return False
 
     # Empirical Bayes
 
     def improved(self, summary: Summary, posterior: Self, learning: Learning) -> Self:
-        prior = super().improved(summary, posterior, learning)
+        prior = self._with_better_means(posterior, learning)
+        others = learning._replace(fields=learning.fields - {"mean_precision"})
+        prior = GaussianComponents.improved(prior, summary, posterior, others)
         if _LEARNED not in learning.fields:
             return prior
         rivals = prior._under(prior._best_precisions(summary)), prior
+        if learning.rough:
+            return rivals[0]
         new, old = (each.log_marginal(summary.count, summary.statistics) for each in rivals)
         helps = for_each_member(new >= old, prior.factor_precision)
         return prior._under(np.where(helps, *(each.factor_precision for each in rivals)))
+
+    def _with_better_means(self, posterior: Self, learning: Learning) -> Self:
+        prior, weights = self, posterior.noise_precision
+        if learns_centre := "mean" in learning.fields:
+            total = (weights * posterior.mean).sum(-2, keepdims=True)
+            prior = prior.with_fields(mean=total / weights.sum(-2, keepdims=True))
+        if "mean_precision" not in learning.fields:
+            return prior
+        squares = posterior.expected_squares(prior.mean)
+        entries = (squares.shape[-1] - learns_centre) * self.columns
+        return prior.with_fields(
+            mean_precision=(entries + 1) / (squares.sum(-1, keepdims=True) + 1)
+        )
+
+    def log_hyperprior(self, summary: Summary, learning: Learning) -> Float[Array, "*batch"]:
+        """With m_0 integrated out, K means cost what K - 1 factors' loadings do.
+
+        Otherwise one factor would be a cheaper account of two clusters than two components are.
+        """
+        worth = summary.count.shape[-1] * self.mean_precision[..., 0]
+        charge = self.columns / 2 * np.log(worth) * ("mean" in learning.fields)
+        return super().log_hyperprior(summary, learning) - charge
 
     def _best_precisions(self, summary: Summary) -> Float[Array, "*batch K R"]:
         """Each as if the others were held (Tipping and Faul, 2003)."""
@@ -199,10 +227,12 @@ class LowRankComponents(LinearComponents):
 
     def cuts(self, prior: Self, k: int, own: Table, rng: np.random.Generator) -> list[Array]:
         x, found = np.where(np.isnan(z := own.scaled()), self.mean[k, :, None], z), []
-        for view in starts.views(x, own.weights, self.rank + 4):
+        scores, planes = starts.views(x, own.weights, self.rank + 4)
+        # Among few rows, chance leaves gaps along the later axes, so the first get cuts of their own.
+        for view in (scores[:1], scores[:4], scores, planes):
             root = Diagonal(1 / np.sqrt(view**2 @ own.weights / own.count + linalg.TINY))
-            found += bisections(view, own.weights, root, root, np.zeros(len(view)))[:2]
-        return found
+            found += bisections(view, own.weights, root, root, np.zeros(len(view)))[:1]
+        return list({cut.tobytes(): cut for cut in (c ^ c[0] for c in found)}.values())
 
     # What a fit is used for
 

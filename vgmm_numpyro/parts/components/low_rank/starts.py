@@ -64,9 +64,11 @@ def _with_factors(rows: Moments, rooted: Float[Array, "D M"], rank: int) -> Cros
 def views(z: Float[Array, "D N"], weights: Float[Array, " N"], count: int) -> list[Array]:
     """The rows' principal scores, and the squares that tell apart the planes which they lie in."""
     offsets = z - (z @ weights / weights.sum())[:, None]
-    offsets /= np.sqrt(offsets**2 @ weights / weights.sum() + linalg.TINY)[:, None]
-    _, axes = principal_axes(offsets * np.sqrt(weights), count)
-    scores = axes @ offsets
+    offsets /= np.sqrt(
+        np.einsum("dn,dn,n->d", offsets, offsets, weights) / weights.sum() + linalg.TINY
+    )[:, None]
+    offsets *= np.sqrt(weights)
+    scores = principal_axes(offsets, count)[1] @ offsets / np.sqrt(weights)
     directions = scores / np.sqrt(linalg.squared_lengths(scores) + linalg.TINY)
     pairs = linalg.all_entries(linalg.outer(directions.T)).T
     pairs -= (pairs @ weights / weights.sum())[:, None]
