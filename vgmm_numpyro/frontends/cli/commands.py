@@ -13,6 +13,7 @@ import numpy as np
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.data.table import ERRORS
+from vgmm_numpyro.distributions.covariance import FORMS, LOW_RANK
 from vgmm_numpyro.frontends.cli.checks import (
     require_among,
     require_safe_outputs,
@@ -24,6 +25,7 @@ from vgmm_numpyro.io.tables.cells import as_text
 from vgmm_numpyro.io.tables.columns import categories
 from vgmm_numpyro.io.tables.sheet import distinct
 from vgmm_numpyro.io.tables.writing import write_csv, write_parquet
+from vgmm_numpyro.parts.components.gaussian.draws import WIDEST_EXPORT
 from vgmm_numpyro.support.archive import replacing
 
 CHECK_FAILED = 1
@@ -148,7 +150,10 @@ def _save_picture(figure: Any, path: Path) -> None:
 
 def _as_json(result: vg.Fit, check: "vg.CrossCheck | None") -> dict[str, Any]:
     plain = ("n_rows", "columns", "n_components", "n_active", "n_clusters", "elbo", "converged")
-    arrays = ["weights", "means", "covariances"] + ["classes"] * bool(result.prior.classes)
+    form, has_factors = FORMS[result.prior.covariance], result.prior.covariance == LOW_RANK
+    lean = has_factors or (not form.correlated and len(result.prior.resolution) > WIDEST_EXPORT)
+    arrays = ["weights", "means", "variances" if lean else "covariances"]
+    arrays += ["ranks", "loadings"] * has_factors + ["classes"] * bool(result.prior.classes)
     arrays += ["tail_dof"] * (result.prior.tail_dof is not None)  # JSON has no infinity.
     report = {name: getattr(result, name) for name in plain}
     report |= {"covariance": result.prior.covariance, "tails": result.prior.tails}

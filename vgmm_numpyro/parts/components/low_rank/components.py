@@ -228,7 +228,7 @@ class LowRankComponents(LinearComponents):
     def cuts(self, prior: Self, k: int, own: Table, rng: np.random.Generator) -> list[Array]:
         x, found = np.where(np.isnan(z := own.scaled()), self.mean[k, :, None], z), []
         scores, planes = starts.views(x, own.weights, self.rank + 4)
-        # Among few rows, chance leaves gaps along the later axes, so the first get cuts of their own.
+        # Among few rows, chance leaves gaps along the later axes, so the first are cut alone.
         for view in (scores[:1], scores[:4], scores, planes):
             root = Diagonal(1 / np.sqrt(view**2 @ own.weights / own.count + linalg.TINY))
             found += bisections(view, own.weights, root, root, np.zeros(len(view)))[:1]
