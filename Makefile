@@ -21,7 +21,9 @@ lint: $(VENV)/.installed-dev
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
 benchmark: $(VENV)/.installed-bench
+	$(BENCHMARK) benchmarks/tables.py $(if $(DATA),--data "$(DATA)")
 	$(BENCHMARK) benchmarks/iteration.py
+	$(BENCHMARK) benchmarks/wide.py
 	$(BENCHMARK) benchmarks/features.py
 	$(BENCHMARK) benchmarks/whole_fit.py
 	$(BENCHMARK) benchmarks/memory.py

@@ -33,6 +33,10 @@ def with_gaps(x):
     return np.where(np.random.default_rng(0).random(x.shape) < 0.1, np.nan, x)
 
 
+def noise(x):
+    return np.random.default_rng(1).standard_normal(x.shape)
+
+
 def iterations(sets):
     heading("An iteration, D = 8, K = 10", "Peer", *(f"{n} rows: ours / peer's, ms" for n in SIZES))
 
@@ -51,9 +55,18 @@ def iterations(sets):
         "Groups, 1,000 at most": lambda x, y: ours(
             x, y, groups=np.arange(len(x)) % min(len(x) // 50, 1000)
         ),
+        "Two mean covariates": lambda x, y: ours(x, y, mean_covariates=noise(x)[:, :2]),
+        "Two weight covariates": lambda x, y: ours(x, y, weight_covariates=noise(x)[:, :2]),
+        "Two columns as categories": lambda x, y: ours(
+            np.c_[x[:, 2:], np.sign(x[:, :2])], y, categorical=[6, 7]
+        ),
+        "Known errors, diagonal": lambda x, y: ours(
+            x, y, errors=np.abs(noise(x)) / 4, covariance="diagonal"
+        ),
+        "Low rank": partial(ours, covariance="low_rank"),
     }
     for job, make in variants.items():
-        compare(job, "our plain one", times(make, 16), plain)
+        compare(job, "our plain one", times(make, 8), plain)
 
 
 def predictions():
@@ -68,6 +81,7 @@ def predictions():
         }
         if columns == 8:
             jobs["`predict_proba`"] = (model.fit_.predict_proba, peer.predict_proba)
+            jobs["`clusters`"] = (model.fit_.clusters, peer.predict)
             jobs["The estimator's `predict`"] = (model.predict, peer.predict)
             jobs["`sample`"] = tuple(
                 lambda rows, m=m: m.sample(len(rows)) for m in (model.fit_, peer)

@@ -11,8 +11,9 @@ from timing import best, clusters, heading, per_iteration, row
 
 import vgmm_numpyro as vg
 
-SHAPES = ["2x10", "2x32", "3x5", "8x10", "8x32", "32x10", "32x32", "128x10", "128x32"]
-WORK = 6e7  # N * K * (D + 8), which takes scikit-learn about 0.3 s
+SHAPES = "2x10 2x32 3x5 3x12 3x28 7x12 7x28 8x10 8x32 30x12 30x28 32x10 32x32 120x12 120x28 128x10"
+GPU_SHAPES = "2x10 8x10 8x32 32x10 32x32 64x10 128x10"
+WORK, GPU_WORK = 5e7, 8e8  # N * K * (D + 8)
 
 
 def scikit_learn(x, components, covariance="full"):
@@ -23,7 +24,6 @@ def scikit_learn(x, components, covariance="full"):
 
 
 def gmmx(x, labels):
-    """At 128 columns on two cores, it needs JAX 0.12, or it hangs."""
     shares = np.eye(labels.max() + 1, dtype="f4")[labels][..., None, None]
     rows = jax.numpy.asarray(x, "float32")
     start = GaussianMixtureModelJax.from_responsibilities(rows[:, None, :, None], shares, 1e-6)
@@ -41,32 +41,44 @@ def peak(dtype):
     return 2 * 3000**3 / best(np.matmul, matrix, matrix.copy())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=SHAPES, help="columns x components, as 8x10")
-    parser.add_argument("--apart", type=float, default=4, help="the deviation of the means")
-    options = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")
+def on_a_cpu(shapes, apart):
     peaks = {dtype: peak(dtype) for dtype in ("float64", "float32")}
     print(*(f"Peak in {dtype}: {flops / 1e9:.0f} GFLOP/s." for dtype, flops in peaks.items()))
     each = ["Ours, ms", "Ratio", "Of peak"]
     heading("D", "K", "Rows", "scikit-learn, ms", *each, "gmmx, ms", *each)
-    for shape in options.shapes:
-        columns, components = map(int, shape.split("x"))
+    for columns, components in shapes:
         n_rows = int(round(WORK / components / (columns + 8), -3))
-        x, labels = clusters(n_rows, columns, components, options.apart)
-        flops = (
-            2 * n_rows * components * (columns + 1) * (columns + 2)
-        )  # Two products with the pairs
+        x, labels = clusters(n_rows, columns, components, apart)
+        flops = 2 * n_rows * components * (columns + 1) * (columns + 2)  # Two products with pairs
         cells = [columns, components, f"{n_rows:,}"]
         for dtype, peer in (("float64", scikit_learn(x, components)), ("float32", gmmx(x, labels))):
             theirs = per_iteration(peer, 3)
-            mine = per_iteration(
-                ours(x.astype(dtype), labels, dtype=dtype), 16 if columns > 16 else 40
-            )
+            fit = ours(x.astype(dtype), labels, dtype=dtype)
+            mine = per_iteration(fit, 10 if columns > 16 else 30)
             cells += [f"{theirs * 1e3:.0f}", f"{mine * 1e3:.1f}", f"{theirs / mine:.1f}x"]
             cells += [f"{flops / mine / peaks[dtype]:.0%}"]
         row(*cells)
+
+
+def on_a_gpu(shapes, apart):
+    heading("D", "K", "Rows", "gmmx, ms", "Ours, ms", "Ratio")
+    for columns, components in shapes:
+        n_rows = int(round(GPU_WORK / components / (columns + 8), -4))
+        x, labels = clusters(n_rows, columns, components, apart)
+        theirs = per_iteration(gmmx(x, labels), 50)
+        mine = per_iteration(ours(x.astype("float32"), labels, dtype="float32"), 200)
+        times = f"{theirs * 1e3:.2f}", f"{mine * 1e3:.2f}", f"{theirs / mine:.1f}x"
+        row(columns, components, f"{n_rows:,}", *times)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", help="columns x components, as 8x10")
+    parser.add_argument("--apart", type=float, help="the deviation of the means")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="sklearn")
+    table, usual = (on_a_cpu, SHAPES) if jax.default_backend() == "cpu" else (on_a_gpu, GPU_SHAPES)
+    table([map(int, each.split("x")) for each in options.shapes or usual.split()], options.apart)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def measure(path, mode):
 
 def main():
     heading("Rows", "Held in", "K", "Seconds", "Data, MiB", "Heap before", "Heap at its peak")
-    block, labels = clusters(BLOCK, COLUMNS, 5)
+    block, labels = clusters(BLOCK, COLUMNS, 5, apart=4)
     means, rng = np.array([block[labels == k].mean(0) for k in range(5)]), np.random.default_rng(1)
     for blocks in (1, 10):
         with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ def rough_start(fit, x):
 def main():
     sets = {"Old Faithful": np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)}
     sets |= {name: x for name, x, _ in labelled_sets.classic() if name in ("penguins", "crabs")}
-    sets |= {f"{n:,} x 4, simulated": clusters(n, 4, 5)[0] for n in (2000, 20_000)}
+    sets |= {f"{n:,} x 4, simulated": clusters(n, 4, 5, apart=4)[0] for n in (2000, 20_000)}
     print(
         "| Data | Start | SVI | In batches | Natural, in batches "
         "| Closed form, ms | SVI, ms | Ratio |"
@@ -38,7 +38,7 @@ def main():
         ]
         print(f"| {name} | {' | '.join(cells)} | {theirs / ours:.0f}x |", flush=True)
 
-    x = clusters(1_000_000, 4, 5)[0]
+    x = clusters(1_000_000, 4, 5, apart=4)[0]
     best = vg.fit(x)
     for method in ("svi", "natural"):
         fit = vg.fit(x, prior=best.prior, init=rough_start(best, x), method=method, batch_size=1000)

@@ -10,7 +10,6 @@ import io
 import itertools
 import shutil
 import subprocess
-import time
 import warnings
 
 import labelled_sets
@@ -22,10 +21,11 @@ from sklearn.mixture import GaussianMixture
 import vgmm_numpyro as vg
 
 HEADINGS = "Data|Rows x columns|Rand index|At the true number|Sweep's|mclust's"
-REAL_HEADINGS = f"{HEADINGS}|Log density|Sweep's|Seconds|Sweep's"
+REAL_HEADINGS = f"{HEADINGS}|Log density|Sweep's"
 MCLUST = (
     "suppressMessages(library(mclust)); set.seed(0); x <- read.table(file('stdin'));"
-    "cat(Mclust(x, G = 1:{most}, verbose = FALSE)$classification)"
+    "time <- system.time(fit <- Mclust(x, G = 1:{most}, verbose = FALSE));"
+    "cat(time[['elapsed']], fit$classification)"
 )
 
 
@@ -42,25 +42,25 @@ def sweep(x, most, seed):
     return min(fitted, key=lambda model: model.bic(x))
 
 
-def mclust_rand(x, labels, seconds):
-    """NaN if R or mclust is not installed, or if it fails or takes too long."""
-    if not seconds or shutil.which("Rscript") is None:
-        return np.nan
+def mclust(x, most, limit):
+    """Its clusters and seconds: None and `limit` if it is stopped, or None and NaN if it fails."""
+    if not limit or shutil.which("Rscript") is None:
+        return None, np.nan
     np.savetxt(rows := io.StringIO(), x)
-    command = ["Rscript", "-e", MCLUST.format(most=most_components(labels))]
-    try:
+    command = ["Rscript", "-e", MCLUST.format(most=most)]
+    try:  # R takes about a second to start and to read the rows.
         run = subprocess.run(
-            command, input=rows.getvalue(), capture_output=True, text=True, timeout=seconds
+            command, input=rows.getvalue(), capture_output=True, text=True, timeout=limit + 2
         )
     except subprocess.TimeoutExpired:
-        return np.nan
-    found = run.stdout.split()
-    return adjusted_rand_score(labels, found) if len(found) == len(x) else np.nan
+        return None, limit
+    words = run.stdout.split()
+    return (words[1:], float(words[0])) if len(words) == len(x) + 1 else (None, np.nan)
 
 
-def timed(method, *arguments, **keywords):
-    start = time.perf_counter()
-    return method(*arguments, **keywords), time.perf_counter() - start
+def mclust_rand(x, labels, limit):
+    found, _ = mclust(x, most_components(labels), limit)
+    return np.nan if found is None else adjusted_rand_score(labels, found)
 
 
 def rand_indices(ours, theirs, x, labels):
@@ -81,12 +81,8 @@ def held_out_densities(x, most, seed):
 
 def real_trial(x, labels, seed):
     most = most_components(labels)
-    (ours, our_time), (theirs, their_time) = (
-        timed(vg.fit, x, seed=seed),
-        timed(sweep, x, most, seed),
-    )
-    densities = held_out_densities(x, most, seed)
-    return *rand_indices(ours, theirs, x, labels), *densities, our_time, their_time
+    indices = rand_indices(vg.fit(x, seed=seed), sweep(x, most, seed), x, labels)
+    return *indices, *held_out_densities(x, most, seed)
 
 
 def real_rows(sets, options):
@@ -129,7 +125,6 @@ def main():
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
     warnings.filterwarnings("ignore", "Mean of empty slice")
-    sweep(np.eye(10), 2, 0)  # The first call loads libraries, which should not count.
     real = {
         "classic": labelled_sets.classic(options.data),
         "small": labelled_sets.from_r(labelled_sets.SMALL),

@@ -32,7 +32,7 @@ print(time.process_time() - start)"""
 def main():
     other = [Path(folder).resolve() for folder in sys.argv[1:2]]
     heading("Task", "Seconds", "To pandas.read_csv", *(f"To {folder.name}" for folder in other))
-    values, labels = clusters(1_000_000, 4, 3)
+    values, labels = clusters(1_000_000, 4, 3, apart=4)
     table = pandas.DataFrame(values, columns=list("abcd"))
     files = {
         "1,000,000 x 4, three decimals and a label": table.round(3).assign(

@@ -7,8 +7,12 @@ import time
 import numpy as np
 
 
-def clusters(n_rows, columns, components, apart=4, seed=0):
-    """Unit Gaussians whose means have the deviation `apart`, and each row's label."""
+def clusters(n_rows, columns, components, apart=None, seed=0):
+    """Unit Gaussians whose means have the deviation `apart`, and each row's label.
+
+    By default they overlap, and about as much in any number of columns.
+    """
+    apart = apart or 6 / columns**0.5
     rng = np.random.default_rng(seed)
     labels = rng.integers(components, size=n_rows)
     centres = apart * rng.standard_normal((components, columns))
@@ -22,16 +26,17 @@ def timed(call, *arguments, **keywords):
 
 
 def best(call, *arguments, budget=1.0):
-    """The shortest warm time: of three calls, or of as many as fit in `budget` seconds."""
+    """The shortest warm time: of three calls, of as many as fit in `budget`, or of a long one."""
     times = []
-    while len(times) < 3 or sum(times) < budget:
+    while (len(times) < 3 and sum(times) < 4) or sum(times) < budget:
         times.append(timed(call, *arguments)[0])
     return min(times)
 
 
 def per_iteration(run, extra):
     """The difference between a long and a short fit, which leaves out their set-up."""
-    return (best(run, 2 + extra, budget=0) - best(run, 2, budget=0)) / extra
+    short = best(run, 2, budget=0)
+    return (best(run, 2 + extra, budget=0) - short) / extra
 
 
 def fresh(*arguments):

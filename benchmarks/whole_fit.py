@@ -9,6 +9,7 @@ import numpy as np
 from quality import sweep
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
+from threadpoolctl import threadpool_limits
 from timing import best, clusters, fresh, heading, row, timed
 
 import vgmm_numpyro as vg
@@ -64,23 +65,26 @@ def accuracy(x, labels):
 
 def warm():
     heading("Beside the sweep", "K, ours / sweep's", "Ours, s", "Sweep, s", "Ratio")
-    rng, rare = np.random.default_rng(1), clusters(100_000, 8, 5)[0]
+    rng, rare = np.random.default_rng(1), clusters(100_000, 8, 5, apart=4)[0]
     rare[:100] = rare[100] + 12 / 8**0.5 + rng.standard_normal((100, 8))
     jobs = {
         "5,000 x 4, 6 clusters": clusters(5000, 4, 6)[0],
         "2,000 x 50, 5 clusters": clusters(2000, 50, 5)[0],
-        "100 x 500, 2 clusters": clusters(100, 500, 2)[0],
+        "100 x 500, 2 clusters": clusters(100, 500, 2, apart=1)[0],
         "100,000 x 8, 5 clusters and one of 0.1%": rare,
         "100,000 x 3, log-normal": rng.lognormal(size=(100_000, 3)),
     }
     for job, x in jobs.items():
-        (ours, fit), (theirs, peer) = timed(vg.fit, x, progress=False), timed(sweep, x, 9, 0)
+        vg.fit(x, progress=False)
+        ours, fit = timed(vg.fit, x, progress=False)
+        with threadpool_limits(1):  # The sweep is slower on these with more.
+            theirs, peer = timed(sweep, x, 9, 0)
         sizes = f"{fit.n_components} / {peer.n_components}"
         row(job, sizes, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
-    x, labels = clusters(300_000, 10, 12, apart=2)
+    x, labels = clusters(300_000, 10, 12)
     cold(x, accuracy(x, labels))
     warm()

@@ -224,3 +224,35 @@ def test_principal_axes_are_the_singular_vectors(shape):
     (values, axes), (left, singular, _) = principal_axes(rooted, 3), np.linalg.svd(rooted)
     assert_allclose(values, singular[:3] ** 2, rtol=1e-8)
     assert_allclose(np.abs(axes @ left[:, :3]), np.eye(3), atol=1e-5)
+
+
+@pytest.mark.usefixtures("optimised")
+def test_svi_stays_at_the_optimum_beside_factors_that_are_off(small):
+    x, fit = small
+    found = vg.fit(x, prior=fit.prior, init=fit, method="svi", tol=0, max_iter=1500)
+    assert found.elbo == pytest.approx(fit.elbo, abs=1)
+
+
+def test_a_far_fill_value_disturbs_no_cluster():
+    x, labels, _ = analysers(90, 80, [0, 0, 0])
+    x[0] = 1e20
+    assert same_partition(vg.fit(x).clusters(x[1:]), labels[1:])
+    with pytest.raises(vg.InputError, match="too far for low rank"):
+        vg.fit(x, covariance="low_rank")
+
+
+def test_columns_that_a_component_never_saw_get_honest_intervals():
+    x, labels, _ = analysers(180, 80, [1, 2, 3])
+    holed = np.where((labels == 2)[:, None] & (np.arange(80) < 20), np.nan, x)
+    filled, deviations = vg.fit(holed, 3, covariance="low_rank").impute(holed, return_std=True)
+    errors = (filled - x)[np.isnan(holed)] / deviations[np.isnan(holed)]
+    assert np.mean(np.abs(errors) < stats.norm.ppf(0.95)) == pytest.approx(0.9, abs=0.08)
+
+
+def test_the_printed_fit_says_when_a_rank_is_at_its_limit(small):
+    x, fit = small
+    assert "max_rank" not in str(fit)
+    fewer = {"covariance": "low_rank", "prior": vg.Prior(max_rank=1)}
+    assert "raise Prior.max_rank" in str(vg.fit(x, 2, **fewer))
+    with pytest.raises(vg.InputError, match="same max_rank"):
+        vg.fit(x, init=fit, **fewer)

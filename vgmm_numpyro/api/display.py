@@ -48,6 +48,8 @@ def account(fit: Fit, max_columns: int | None) -> Account:
         measured and f"Each column shows {measured.printed}.",
         nearby_scores(fit.scores, fit.n_components),
     ]
+    if fit.ranks.max() == fit.prior.max_rank < fit.n_columns:
+        notes.append("A component uses all the factors that it may; raise Prior.max_rank.")
     if len(fit.clustering) < len(shown):
         notes.append("A shared component lies over several clusters, and belongs to none.")
     if fit.design_effect != 1:
@@ -175,6 +177,8 @@ def size_columns(fit: Fit, shown: np.ndarray) -> list[Column]:
         column_of("rows", [f"{count:,.1f}" for count in fit.counts[shown]]),
         *[column_of("tail dof", [f"{dof:.3g}" for dof in fit.tail_dof[shown]])]
         * (fit.prior.tail_dof is not None),
+        *[column_of("rank", [str(rank) for rank in fit.ranks[shown]])]
+        * (fit.prior.factor_precision is not None),
     ]
 
 

@@ -181,7 +181,7 @@ class Fit(Predictor):
     def loadings(self) -> np.ndarray:
         """Low-rank components' factors, strongest first, (K, D, R). Those not in use are 0."""
         if not isinstance(own := self.posterior.components.measured, LowRankComponents):
-            return np.zeros((*self.means.shape, 0))
+            return np.zeros((self.n_components, len(self.numeric_columns), 0))
         return read_only(self._with_zeros_for_flags(own.loadings_in_use, 1))
 
     @property

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from vgmm_numpyro.parts.prior import BY_COMPONENT, Prior
 from vgmm_numpyro.support.archive import PathLike
 from vgmm_numpyro.support.values import flattened
 
+_MERIT = attrgetter("merit")
 _HANDFUL = 30  # So few rows may not show their clusters.
 
 
@@ -203,16 +205,28 @@ def _checkpoint(
 
 
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
-    """Low rank comes just before any diagonal rival, which is only its case of no factors."""
-    solutions: list[Solution] = []
-    for prior in priors:
-        nesting = solutions[-1].fit if solutions else None
-        if not nesting or nesting.prior.covariance != LOW_RANK:
-            solutions.append(solve(table, prior, settings))
-        elif not nesting.ranks.any():
-            simpler = solve(table, prior, settings)
-            solutions[-1] = simpler if simpler.fit.n_active >= nesting.n_active else solutions[-1]
-    return max(solutions, key=lambda each: each.merit).fit
+    forms = [prior.covariance for prior in priors]
+    if LOW_RANK not in forms[:-1]:
+        return max((solve(table, prior, settings) for prior in priors), key=_MERIT).fit
+    low_rank, diagonal = priors[(place := forms.index(LOW_RANK)) : place + 2]
+    others = (solve(table, p, settings) for p in priors[:place] + priors[place + 2 :])
+    return max(
+        [*others, _low_rank_or_diagonal(table, low_rank, diagonal, settings)], key=_MERIT
+    ).fit
+
+
+def _low_rank_or_diagonal(
+    table: Table, low_rank: Prior, diagonal: Prior, settings: Settings
+) -> Solution:
+    """Diagonal is the case of no factors. It has heavier tails, and its clusters can be joined."""
+    try:
+        nesting = solve(table, low_rank, settings)
+    except InputError:  # It alone refuses far outliers. Any other fault is raised again.
+        return solve(table, diagonal, settings)
+    if nesting.fit.ranks.any():
+        return nesting
+    simpler = solve(table, diagonal, settings)
+    return simpler if simpler.fit.n_active >= nesting.fit.n_active else nesting
 
 
 def _under_default_prior(table: Table, priors: list[Prior], settings: Settings) -> Fit:

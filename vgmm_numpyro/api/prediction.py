@@ -29,7 +29,7 @@ from vgmm_numpyro.data.table import (
 )
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.predictive import NEW_GROUP, Predictive
-from vgmm_numpyro.parts.screening import ranking
+from vgmm_numpyro.parts.screening import screened_logits
 from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.linalg import outer
 from vgmm_numpyro.support.softmax import best, log_sum_exp, softmax
@@ -99,7 +99,7 @@ class Predictor(ABC):
     def predict(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """The most probable component of each row under the predictive, (N,)."""
         law, table = self._prepared(x, groups, extras)
-        return by_row(law, table, lambda *found: best(found[-1]), joint=ranking(law, table))
+        return by_row(law, table, lambda *found: best(found[-1]), joint=screened_logits(law, table))
 
     def predict_proba(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """Each component's probability under the predictive, (N, K)."""

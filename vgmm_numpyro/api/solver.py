@@ -52,7 +52,10 @@ def solve(table: Table, given: Prior, settings: Settings) -> Solution:
     count = table.count + (past.summary.count.sum() if past else 0)
     learning = Learning(compose.left_out(given, "learned"), count, given)
     prior = compose.completed(prior, table, units)
-    if isinstance(init, Fit) and init.prior.covariance == given.covariance:
+    if isinstance(init, Fit) and (init.prior.covariance, init.prior.max_rank) == (
+        given.covariance,
+        given.max_rank,
+    ):
         learned = init.prior.with_levels(table.levels).given()
         prior = prior.changed({name: a for name, a in learned.items() if name in learning.fields})
     table, scaled = table.in_units(units, prior.resolution), compose.in_units(prior, units)

@@ -39,12 +39,16 @@ def gather_units(table: Table, dtype: str = "float64", *, common: bool = False) 
         spread[:] = np.exp(np.log(spread[varying]).mean())
     else:
         spread[~varying] = np.maximum(1, 1e-10 * np.abs(centre[~varying]))
-    _require_representable(table, spread, reach, dtype)
+    _require_representable(table, spread, reach, FARTHEST[dtype], dtype)
     return Units(centre, spread, np.where(varying, step, _STEP_OF_A_CONSTANT * spread))
 
 
 def require_representable(table: Table, units: Units, dtype: str) -> None:
-    _require_representable(table, units.spread, _reach(table, units.centre), dtype)
+    require_within(table, units, FARTHEST[dtype], dtype)
+
+
+def require_within(table: Table, units: Units, spreads: float, purpose: str) -> None:
+    _require_representable(table, units.spread, _reach(table, units.centre), spreads, purpose)
 
 
 def rounding_steps(sample: Table) -> np.ndarray:
@@ -104,15 +108,17 @@ def _reach(table: Table, centre: np.ndarray) -> np.ndarray:
     return reduce(np.fmax, table.processes.gather(own))
 
 
-def _require_representable(table: Table, spread: np.ndarray, reach: np.ndarray, dtype: str) -> None:
+def _require_representable(
+    table: Table, spread: np.ndarray, reach: np.ndarray, farthest: float, purpose: str
+) -> None:
     for index in range(len(spread)):
         if not 1 / _WIDEST_SPREAD <= spread[index] <= _WIDEST_SPREAD:
             raise InputError(
                 f"{table.column_name(index)} of x has a spread of {spread[index]:.3g}, whose "
                 "square is beyond floating point; rescale it"
             )
-        if reach[index] > FARTHEST[dtype] * spread[index]:
+        if reach[index] > farthest * spread[index]:
             raise InputError(
                 f"{table.column_name(index)} of x has a value {reach[index]:.3g} from its median, "
-                f"too far for {dtype}; if it is a code for a missing value, use NaN"
+                f"too far for {purpose}; if it is a code for a missing value, use NaN"
             )

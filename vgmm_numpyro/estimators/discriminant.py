@@ -15,7 +15,7 @@ from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.api.fitting import fit
 from vgmm_numpyro.data.arguments import finite_array, one_of, weighted
 from vgmm_numpyro.data.coding import Coder
-from vgmm_numpyro.distributions.covariance import FORMS, LOW_RANK
+from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.estimators.plug_in import PlugIn
 from vgmm_numpyro.estimators.validation import checked_classes, new_rows, rows_to_fit
@@ -87,8 +87,6 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         if predictive:
             self._rule = self.fit_ = mixture
         else:
-            if covariance == LOW_RANK:
-                raise InputError(f'covariance="{LOW_RANK}" needs rule="predictive"')
             used = shares.sum(0) >= HALF_A_ROW
             self._owners, form = owners[used], FORMS[covariance]
             classes = [f"class {names[owner]!r}" for owner in self._owners]

@@ -75,7 +75,7 @@ def in_full_shapes(
     levels, shapes = prior.levels, dict[str, Any]()
     for name in BY_COMPONENT:
         shape = prior.shape_of(name, components or 1)
-        wanted = f"a number, or {shape[1] if shape[1:] else 'one'} for each {each}"
+        wanted = "a number, or (K, max_rank)" if shape[1:] else f"a number, or one for each {each}"
         shapes[name] = shape if components else (), wanted
     by_column = ((columns,), f"a number, or one for each of {columns} columns")
     shapes |= {

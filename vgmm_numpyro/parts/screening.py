@@ -19,14 +19,15 @@ _ROUNDING = 8 * float(np.finfo(np.float32).eps)
 _MOST_ERROR, _WIDEST_ROOT = 1e-2, 1e15
 
 
-def ranking(law: Predictive, table: Table) -> Callable[[Rows], Array] | None:
+def screened_logits(law: Predictive, table: Table) -> Callable[[Rows], Array] | None:
     """Logits whose largest is that of `law.log_joint`, or None if none would be quicker."""
     plain = not (table.has_gaps or table.extras or table.group is not None)
     large = table.values.size >= _FEWEST_CELLS and table.n_columns >= _FEWEST_COLUMNS
     if not (plain and large and isinstance(own := law.components, StudentT)) or own.independent:
         return None
     origin, norms = law.weights[:, 0] @ own.mean, np.sqrt(linalg.row_squares(own.root))
-    # What cancels in whitening a row, for each deviation that it lies from a centre.
+    # Whitening sums terms up to norms . reach, for each deviation that a row lies from a centre.
+    # So a logit is off by at most `error` times its depth below the peak, plus D.
     reach = np.sqrt(linalg.diagonal(own.scale)) + 2 * np.abs(own.mean - origin)
     error = _ROUNDING * np.vecdot(norms, reach).max()
     if error > _MOST_ERROR or np.abs(np.log(norms)).max() > np.log(_WIDEST_ROOT):

@@ -143,7 +143,7 @@ def _model(command: argparse.ArgumentParser) -> Any:
         "--covariance",
         choices=[*FORMS, "auto"],
         metavar="TYPE",
-        help="%(choices)s (default: full, or diagonal for a wide table)",
+        help="%(choices)s (default: full, or low_rank or diagonal for a wide table)",
     )
     add("--tails", choices=[*TAILS, "auto"], metavar="KIND", help="%(choices)s (default: gaussian)")
     add(

@@ -75,12 +75,17 @@ class Climb(Algorithm[ClimbIterate]):
             state = better(better(last, explorer.raced(last.prior, [last.summary])), state)
         if state.score > last.score + margin or state.size < last.size:
             untried = [kind] + [other for other in self.kinds if other != kind]
-        slight = max(margin, _SLIGHT_GAIN * explorer.problem.features * grew)
-        # A climb that only shrinks has nothing else to do, however little each step gains.
-        tires = state.size != last.size and state.score < last.score + slight and GROW in self.kinds
-        return self._iterate(
-            state, iterate.steps + 1, untried, [*iterate.choosy, *[kind] * int(tires)]
-        )
+        choosy = [*iterate.choosy, kind] if self._is_slight(last, state) else iterate.choosy
+        return self._iterate(state, iterate.steps + 1, untried, choosy)
+
+    def _is_slight(self, last: State, state: State) -> bool:
+        """A climb that only shrinks must go on, however little each step gains."""
+        if state.size == last.size or GROW not in self.kinds:
+            return False
+        worth = self.explorer.margin * max(state.size - last.size, 1)
+        if state.size > last.size:
+            worth = max(worth, _SLIGHT_GAIN * self.explorer.problem.features)
+        return bool(state.score < last.score + worth)
 
     def has_converged(self, iterate: ClimbIterate) -> bool:
         explorer, state = self.explorer, iterate.state
@@ -105,5 +110,10 @@ class Climb(Algorithm[ClimbIterate]):
         kept = {str(size): each for size, each in explorer.kept.items()}
         own = [list(explorer.scores.items()), random, explorer.budget.left, list(kept)]
         return ClimbIterate(
-            state, steps, np.array(untried, int), np.array(choosy, int), json.dumps(own), kept
+            state,
+            steps,
+            np.array(untried, int),
+            np.unique(choosy).astype(int),
+            json.dumps(own),
+            kept,
         )

@@ -117,6 +117,11 @@ class Slopes:
         white = rng.standard_normal(self.mean.shape)
         return linalg.lower_inverse(root).mT @ white @ self.root.mT
 
+    def stretched(self, factors: Float[Array, "K P"]) -> Slopes:
+        """With the slopes on each of u times its factor."""
+        mean, precision = self.mean * factors[..., None, :], self.precision / linalg.outer(factors)
+        return replace(self, mean=mean, precision=precision, lean=self.lean * factors)
+
     def unconstrained(self, prior: Shared) -> dict[str, Array]:
         free = {"slopes": prior.precision_root.mT @ self.mean, "slope_lean": self.lean}
         free["slope_root"] = linalg.free_triangle(self.root)

@@ -87,7 +87,7 @@ class _Fill(NamedTuple):
 @model.row_distribution.register
 def factor_rows(prior: LowRankComponents, true: Analysers, rows: Observed, guided: bool) -> Any:
     """f_n ~ Normal(0, I) and x_n ~ Normal(mu_z + W_z f_n, 1 / tau_z)."""
-    standard = jnp.diag(jnp.arange(prior.rank + 1) > 0) * jnp.ones((rows.size, 1, 1))
+    standard = jnp.diag(jnp.arange(prior.max_rank + 1) > 0) * jnp.ones((rows.size, 1, 1))
     fill = _Fill(true, standard)
     if guided:
         defaults = true.mean, true.loadings, true.noise_precision, standard
@@ -171,9 +171,9 @@ def moments_around(
         count,
         jnp.where(jnp.isnan(rows), prior.mean, rows),
         Diagonal(count[:, None] * variances),
-        u_mean=jnp.zeros((len(count), prior.rank)),
-        u_scatter=each * np.eye(prior.rank),
-        cross=each * variances[..., None] ** 0.5 * np.eye(prior.columns, prior.rank) / 2,
+        u_mean=jnp.zeros((len(count), prior.max_rank)),
+        u_scatter=each * np.eye(prior.max_rank),
+        cross=each * variances[..., None] ** 0.5 * np.eye(prior.columns, prior.max_rank) / 2,
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from vgmm_numpyro.data.scaling import require_within
 from vgmm_numpyro.data.table import Table
 from vgmm_numpyro.data.units import Units
 from vgmm_numpyro.distributions.cross_moments import CrossMoments
@@ -38,6 +39,7 @@ from vgmm_numpyro.support.values import for_each_member, map_arrays, reordered, 
 
 _LEARNED = "factor_precision"
 _FAINT = 0.01
+_FARTHEST = 1e5  # spreads. A factor would take in a farther row, and leave no digits for the noise.
 
 
 @value
@@ -56,6 +58,12 @@ class LowRankComponents(LinearComponents):
         return super().fields(prior) | {_LEARNED: "learned", "mean": "learned"}
 
     @classmethod
+    def units(cls, prior: Prior, table: Table, dtype: str) -> Units:
+        units = super().units(prior, table, dtype)
+        require_within(table, units, _FARTHEST, "low rank")
+        return units
+
+    @classmethod
     def defaults(cls, prior: Prior, table: Table, units: Units) -> dict[str, Array]:
         # The columns' noise is mostly alike across components, and nu_0 is slow to rise from 2.
         prior = prior if prior.dof is not None else replace(prior, dof=np.array(TYPICAL_SPARE_DOF))
@@ -72,7 +80,7 @@ class LowRankComponents(LinearComponents):
         return super().to_prior(learning) | {_LEARNED: self.factor_precision}
 
     @property
-    def rank(self) -> int:
+    def max_rank(self) -> int:
         """R, which counts the factors that are switched off."""
         return int(self.slopes.mean.shape[-1])
 
@@ -82,7 +90,7 @@ class LowRankComponents(LinearComponents):
         return linalg.diagonal(self.slopes.precision)
 
     def _slopes_under(self, precisions: Float[Array, "*batch K R"]) -> Slopes:
-        return replace(self.slopes, precision=precisions[..., None] * np.eye(self.rank))
+        return replace(self.slopes, precision=precisions[..., None] * np.eye(self.max_rank))
 
     def _under(self, precisions: Float[Array, "*batch K R"]) -> Self:
         return self.with_fields(slopes=self._slopes_under(precisions))
@@ -114,26 +122,26 @@ class LowRankComponents(LinearComponents):
 
     def density(self) -> LowRankDensity:
         peak = (self.expected_log_det - self.columns * math.log(2 * math.pi)) / 2
-        penalty = self.columns * self._doubt + standard_penalty(self.rank)
+        penalty = self.columns * self._doubt + standard_penalty(self.max_rank)
         return LowRankDensity(peak, self.mean, self.slopes.mean, self.noise_precision, penalty)
 
     def density_like(self, other: Components) -> Density:
-        if isinstance(other, LowRankComponents) and other.rank == self.rank:
+        if isinstance(other, LowRankComponents) and other.max_rank == self.max_rank:
             return other.density()
         raise InputError(
-            "a low-rank fit can start only from another of the same max_rank; "
+            "a low-rank fit can start only from a low-rank fit of the same max_rank; "
             "pass init's responsibilities instead"
         )
 
     def statistics(self, table: Table, shares: Float[Array, "K N"]) -> CrossMoments:
         noise = np.zeros(self.columns) if table.noise is None else table.noise
-        return starts.of_rows(table.scaled(), shares, noise, self.rank)
+        return starts.of_rows(table.scaled(), shares, noise, self.max_rank)
 
     def features(self, columns: int) -> int:
-        return (self.rank + 2) * columns
+        return (self.max_rank + 2) * columns
 
     def algebra(self, columns: int) -> float:
-        return columns * (self.rank + 2) ** 2 / 4
+        return columns * (self.max_rank + 2) ** 2 / 4
 
     def compiles(self, table: Table) -> bool:
         """The pass is a few large products, which XLA makes no quicker."""
@@ -184,7 +192,10 @@ class LowRankComponents(LinearComponents):
         return super().log_hyperprior(summary, learning) - charge
 
     def _best_precisions(self, summary: Summary) -> Float[Array, "*batch K R"]:
-        """Each as if the others were held (Tipping and Faul, 2003)."""
+        """Each as if the others were held: s^2 / (q^2 - s) of Tipping and Faul (2003).
+
+        s is the rows' information about a loading, and q^2 the mean square of their pull on it.
+        """
         q = self.updated(summary)
         variances = linalg.diagonal(q._doubt)[..., 1:]
         information = 1 / variances - self.factor_precision
@@ -211,10 +222,12 @@ class LowRankComponents(LinearComponents):
     def log_evidence(self, summary: Summary) -> Float[Array, "*batch K"]:
         """Under the precisions that suit each, less what the rows' factors cost."""
         alone = map_arrays(lambda a: np.expand_dims(a, summary.count.ndim), summary.editable)
-        prior = self._under(self._under(np.ones((1, self.rank)))._best_precisions(alone))
+        prior = self._under(self._under(np.ones((1, self.max_rank)))._best_precisions(alone))
         q = prior.updated(alone)
         white = q.precision_root.mT @ q.slopes.mean
-        volume = linalg.log_det(linalg.safe_cholesky(np.eye(self.rank) + white.mT @ white))[..., 0]
+        volume = linalg.log_det(linalg.safe_cholesky(np.eye(self.max_rank) + white.mT @ white))[
+            ..., 0
+        ]
         return prior.log_marginal(alone.count, alone.statistics) - summary.count / 2 * volume
 
     def separations(self) -> Float[Array, "K K"]:
@@ -223,11 +236,13 @@ class LowRankComponents(LinearComponents):
         return np.maximum(2 * (heights.diagonal()[:, None] - heights), 0)
 
     def views(self, table: Table, thorough: bool) -> list[Float[Array, "D N"]]:
-        return starts.views(np.nan_to_num(table.scaled(), copy=False), table.copies, self.rank + 4)
+        return starts.views(
+            np.nan_to_num(table.scaled(), copy=False), table.copies, self.max_rank + 4
+        )
 
     def cuts(self, prior: Self, k: int, own: Table, rng: np.random.Generator) -> list[Array]:
         x, found = np.where(np.isnan(z := own.scaled()), self.mean[k, :, None], z), []
-        scores, planes = starts.views(x, own.weights, self.rank + 4)
+        scores, planes = starts.views(x, own.weights, self.max_rank + 4)
         # Among few rows, chance leaves gaps along the later axes, so the first are cut alone.
         for view in (scores[:1], scores[:4], scores, planes):
             root = Diagonal(1 / np.sqrt(view**2 @ own.weights / own.count + linalg.TINY))
@@ -260,12 +275,15 @@ class LowRankComponents(LinearComponents):
 
     def predictive(self, prior: Self, missed: Array) -> LowRankPredictive:  # type: ignore[override]
         """The noise takes in the doubt about the mean, the loadings and itself."""
-        widening = (
-            (1 + linalg.diagonal(self._doubt).sum(-1))
-            * self.dof
-            / np.maximum(self.dof - 2, self.dof / 3)
-        )
-        noise = widening[:, None] / self.noise_precision
+        doubt = linalg.diagonal(self._doubt).sum(-1, keepdims=True)
+        if missed is not None:
+            # The updates count a filled gap as a value. A column is only as sure as its real ones.
+            count = (self.mean_precision - prior.mean_precision)[:, None, None]
+            seen = np.maximum(count - missed.sum(1)[..., None], 0)
+            worth = np.c_[prior.mean_precision + 0 * self.dof, prior.factor_precision][:, None]
+            doubt = doubt + (1 / (worth + seen) - 1 / (worth + count)).sum(-1)
+        dof = self.dof[:, None]
+        noise = (1 + doubt) * dof / np.maximum(dof - 2, dof / 3) / self.noise_precision
         return LowRankPredictive(self.mean, self.slopes.mean, noise)
 
     def sample(self, rng: np.random.Generator) -> LowRankDraws:  # type: ignore[override]
@@ -273,11 +291,16 @@ class LowRankComponents(LinearComponents):
         loadings = self.slopes.given(draws.mean - self.mean) + self.slopes.sample(rng, draws.root)
         return LowRankDraws(draws.mean, draws.root, None, loadings)
 
-    def with_doubt_of_prior(  # type: ignore[override]
-        self, draws: Any, posterior: Self, summary: Summary, *others: Any
+    def with_doubt_of_prior(
+        self,
+        draws: Any,
+        posterior: Self,
+        summary: Summary,
+        learned: frozenset[str],
+        rng: np.random.Generator,
     ) -> LowRankDraws:
-        draws = super().with_doubt_of_prior(draws, posterior, summary, *others)
-        return draws.with_doubt_of_factors(summary.count, others[-1])
+        draws = super().with_doubt_of_prior(draws, posterior, summary, learned, rng)
+        return draws.with_doubt_of_factors(summary.count, rng)
 
     def log_densities(self, draws: LowRankDraws) -> dict[str, Array]:  # type: ignore[override]
         found, worth = super().log_densities(draws), self.factor_precision
@@ -289,3 +312,12 @@ class LowRankComponents(LinearComponents):
 
     def coordinates(self, table: Table) -> LowRankCoordinates:  # type: ignore[override]
         return LowRankCoordinates(self.density(), len(table.groups))
+
+    def unconstrained(self, prior: Self) -> dict[str, Array]:
+        """In deviations of each factor's prior, so that one learning rate suits them all."""
+        own = self.with_fields(slopes=self.slopes.stretched(prior.factor_precision**0.5))
+        return LinearComponents.unconstrained(own, prior)
+
+    def constrained(self, free: dict[str, Array]) -> Self:
+        own = super().constrained(free)
+        return replace(own, slopes=own.slopes.stretched(self.factor_precision**-0.5))

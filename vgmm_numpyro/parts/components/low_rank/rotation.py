@@ -28,7 +28,7 @@ def rotated(
 ) -> tuple[Array, CrossMoments]:
     """The loadings' precisions, which move too if they are `learned`, and the moments."""
     count, columns = rows.weight[..., None] + _DUST, prior.columns
-    identity, slopes = np.eye(prior.rank), posterior.slopes
+    identity, slopes = np.eye(prior.max_rank), posterior.slopes
     squares = slopes.expected_squares(prior.slopes, posterior, 0 * posterior.mean)
 
     beta, away = prior.mean_precision[..., None], posterior.mean - prior.mean
