@@ -12,6 +12,7 @@ from numpyro.infer import Predictive
 from numpyro.infer.util import log_likelihood
 from scipy import special, stats
 from sklearn.decomposition import FactorAnalysis
+from sklearn.metrics import adjusted_rand_score
 
 import vgmm_numpyro as vg
 from vgmm_numpyro.distributions.factor_normal import FactorNormal
@@ -43,7 +44,8 @@ def test_the_default_finds_the_clusters_and_their_ranks(seed, apart):
     x, labels, _ = analysers(240, 200, [1, 2, 4], apart, seed)
     fit = vg.fit(x, seed=seed)
     assert fit.prior.covariance == "low_rank"
-    assert same_partition(fit.clusters(x), labels)
+    # Where the clusters' planes cross, a row whose factors are near 0 could be in any.
+    assert adjusted_rand_score(labels, fit.clusters(x)) > (0.95 if apart == 0 else 0.999)
     assert fit.ranks[fit.predict(x[:3])].tolist() == [1, 2, 4]
 
 
@@ -62,7 +64,7 @@ def test_clusters_do_not_stand_in_for_factors():
 
 def test_one_component_agrees_with_maximum_likelihood():
     x = analysers(20_000, 12, [2])[0]
-    fit, peer = vg.fit(x, 1, covariance="low_rank"), FactorAnalysis(2, tol=1e-6).fit(x)
+    fit, peer = vg.fit(x, 1, covariance="low_rank", tol=1e-10), FactorAnalysis(2, tol=1e-6).fit(x)
     assert fit.ranks.tolist() == [2]
     assert_allclose(fit.covariances[0], peer.get_covariance(), atol=0.02)
     assert_allclose(fit.variances, fit.covariances.diagonal(0, 1, 2))
@@ -180,6 +182,7 @@ def test_an_update_finds_a_late_cluster():
 @pytest.mark.parametrize("covariance", ["low_rank", "diagonal", "spherical"])
 def test_no_matrix_of_all_the_columns_is_made(covariance, tmp_path):
     x = analysers(30, 3000, [1, 1])[0]
+    vg.to_arviz(vg.fit(x[:, :2], 1), x[:, :2], draws=2)  # Imports do not count.
     tracemalloc.start()
     try:
         fit = vg.fit(x, init=np.eye(2)[np.arange(30) % 2], covariance=covariance)

@@ -15,6 +15,7 @@ from vgmm_numpyro.inference.estep import backend, compiled
 from vgmm_numpyro.parts.components.gaussian import expansion, sparse
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.model import LogJoint
+from vgmm_numpyro.support.linalg import squared_distances
 
 
 def any_model(columns):
@@ -180,3 +181,12 @@ def test_sparse_moments_give_the_fit_of_the_full_product(apart, monkeypatch):
     full = vg.fit(x, prior=picked.prior, **settings)
     assert picked.elbo == pytest.approx(full.elbo, rel=1e-11)
     assert_allclose(picked.covariances, full.covariances, atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [1, 7, 12, 33, 70])
+def test_distances_by_bands_are_mahalanobis(columns):
+    rng = np.random.default_rng(columns)
+    root, x = np.tril(rng.normal(size=(2, 3, columns, columns))), rng.normal(size=(columns, 5))
+    offsets = x - (centre := rng.normal(size=(2, 3, columns)))[..., None]
+    expected = np.einsum("...an,...ab,...bn->...n", offsets, root @ root.mT, offsets)
+    assert_allclose(squared_distances(root, x, centre), expected)

@@ -76,3 +76,19 @@ def test_samples_are_seeded():
     assert_array_equal(fit.sample(5, seed=1), fit.sample(5, seed=1))
     assert not np.array_equal(fit.sample(5, seed=1), fit.sample(5, seed=2))
     assert fit.sample(0).shape == (0, 1)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_many_rows_get_the_component_that_float64_gives(offset):
+    """They are screened in float32. Half of these lie within 1e-9 of a border."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    x = (rng.normal(size=(3, 8))[labels] + rng.normal(size=(600, 8))) * np.logspace(-3, 3, 8)
+    fit = vg.fit(x := x + offset, init=np.eye(3)[labels])
+    low, high = (x[rng.choice(np.flatnonzero(labels == k), 10_000)] for k in (0, 1))
+    for _ in range(30):
+        middle = (low + high) / 2
+        first = fit.log_joint(middle).argmax(1)[:, None] == 0
+        low, high = np.where(first, middle, low), np.where(first, high, middle)
+    rows = np.concatenate([low, fit.sample(10_000), 1e40 * x[:1]])
+    assert (fit.predict(rows) == fit.log_joint(rows).argmax(1)).all()

@@ -16,7 +16,7 @@ from vgmm_numpyro.data.table import Names, Table, row_slices
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.support.linalg import EPS, lower_inverse, outer
+from vgmm_numpyro.support.linalg import EPS, outer, root_of_inverse
 from vgmm_numpyro.support.threads import in_threads
 from vgmm_numpyro.support.values import read_only
 
@@ -134,9 +134,9 @@ class Gaussian:
 
     @cached_property
     def precision_root(self) -> np.ndarray:
-        """A triangular R, where R R^T is the inverse of the covariance."""
+        """The lower triangular R, where R R^T is the inverse of the covariance."""
         self._require_regular()
-        return read_only(lower_inverse(np.linalg.cholesky(self.covariance)).T)
+        return read_only(root_of_inverse(self.covariance))
 
     @cached_property
     def _deviations(self) -> np.ndarray:

@@ -178,7 +178,7 @@ def _design_effect(fit: Fit, table: Table) -> float:
     spread = np.sqrt(np.median(fit.posterior.components.variances, axis=0))
     own = gather_repeats(table, Units(fit.prior.mean, spread, fit.prior.resolution)).design_effect
     earlier = fit.design_effect if fit.n_rows >= FEWEST_ROWS else own
-    both = np.average([earlier, own], weights=[fit.counts.sum(), table.count])
+    both = earlier + (own - earlier) * table.count / (fit.counts.sum() + table.count)
     return float(both) if both >= LEAST_EFFECT else 1.0
 
 

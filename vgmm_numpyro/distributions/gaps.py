@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
-from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.linalg import (
     diagonal,
     inverse_and_log_det,
@@ -15,7 +16,7 @@ from vgmm_numpyro.support.linalg import (
     safe_cholesky,
     submatrix,
 )
-from vgmm_numpyro.support.values import value
+from vgmm_numpyro.support.values import take, value
 
 
 @value
@@ -32,13 +33,17 @@ class Gaps:
     @staticmethod
     def of(columns: Array, precision: Float[Array, "*batch K D D"], noise: Array = 0) -> Gaps:
         """`noise`, (U, M), is the rounding variance of each gap's column."""
-        block, live = dense(submatrix(precision, columns)), columns >= 0
-        xp, both = namespace(block, columns), live[:, :, None] & live[:, None, :]
-        block = xp.where(both, block, xp.eye(columns.shape[-1], dtype=block.dtype))
-        covariance, log_det = inverse_and_log_det(block)
-        volume = live.sum(-1).astype(block.dtype) * math.log(2 * math.pi) - log_det
-        refund = (diagonal(block) * (noise * live)).sum(-1)
-        return Gaps(columns, covariance * both, volume / 2, refund / 2)
+        block, live = submatrix(precision, columns), columns >= 0
+        xp, own = namespace(diagonal(block), columns), diagonal(block)
+        if isinstance(block, Diagonal):
+            covariance, log_det = Diagonal(live / own), (xp.log(own) * live).sum(-1)
+        else:
+            both = live[:, :, None] & live[:, None, :]
+            block = xp.where(both, block, xp.eye(columns.shape[-1], dtype=own.dtype))
+            covariance, log_det = inverse_and_log_det(block)
+            covariance = covariance * both
+        volume = live.sum(-1).astype(own.dtype) * math.log(2 * math.pi) - log_det
+        return Gaps(columns, covariance, volume / 2, (own * (noise * live)).sum(-1) / 2)
 
     @staticmethod
     def of_rows(columns: Array, precision: Array, noise: Float[Array, " D"] | None) -> Gaps:
@@ -50,12 +55,13 @@ class Gaps:
             _, firsts, place = np.unique(keys, return_index=True, return_inverse=True)
             distinct = columns[firsts]
         law = Gaps.of(distinct, precision, 0 if noise is None else xp.asarray(noise)[distinct])
-        by_row = law.covariance[..., place, :, :], law.log_volume[..., place]
-        return Gaps(columns, *by_row, law.refund[..., place])
+        axis = law.refund.ndim - 1
+        by_row = take(replace(law, columns=None), (*[slice(None)] * axis, place))
+        return replace(by_row, columns=columns)
 
     def picks(self, columns: int) -> Float[Array, "U M D"]:
         """For each gap, the row of the identity that picks its column."""
-        return one_hot(self.columns, columns).astype(self.covariance.dtype)
+        return one_hot(self.columns, columns).astype(self.refund.dtype)
 
     def placed(self, cells: Float[Array, "*batch K U M"], columns: int) -> Array:
         """One number for each gap, as (K, D, U) rows that are zero elsewhere."""
@@ -67,7 +73,6 @@ class Gaps:
 
     def departures(self, rng: np.random.Generator, columns: int, draws: int) -> Array:
         """(draws, K, D, U) departures of the gaps from their means."""
-        padding = np.eye(self.columns.shape[-1]) * (self.columns < 0)[..., None]
-        root = safe_cholesky(self.covariance + padding)
+        root = safe_cholesky(self.covariance + Diagonal(1.0 * (self.columns < 0)))
         white = rng.standard_normal((draws, *root.shape[:-1], 1))
         return self.placed((root @ white)[..., 0], columns)

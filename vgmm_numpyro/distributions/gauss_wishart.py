@@ -105,12 +105,6 @@ class GaussWishart:
         vars(copy).update({n: a for n, a in vars(self).items() if n in _OF_THE_SCALE})
         return copy
 
-    def with_scale(self, root: Float[Array, "*batch K D D"], **fields: Any) -> Self:
-        """With the scale whose Cholesky factor this is."""
-        copy = changed(self, scale=root @ root.mT, **fields)
-        vars(copy)["scale_root"] = root  # Where `cached_property` keeps it.
-        return copy
-
     def log_marginal(self, count: Array, rows: Moments) -> Float[Array, "*batch"]:
         """ln p(rows | assignments), less N D ln(2 pi) / 2."""
         gauss = -self.columns / 2 * np.log1p(rows.weight / self.mean_precision).sum(-1)

@@ -61,7 +61,7 @@ class Quadratic:
         residuals = (xp.nan_to_num(x) - self.centres(rows.group)) * ~xp.isnan(x)
         law = Gaps.of_rows(gaps, self.precision, rows.noise)
         slope = (self.precision @ residuals)[..., gaps, xp.arange(len(gaps))[:, None]]
-        fill = xp.einsum("...ab,...b->...a", law.covariance, slope)
+        fill = (law.covariance @ slope[..., None])[..., 0]
         return residuals - law.placed(fill, len(x)), law
 
     def centres(self, group: Int[Array, " N"] | None) -> Float[Array, "*batch K D #N"]:

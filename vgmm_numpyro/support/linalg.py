@@ -93,7 +93,7 @@ def whitened(
 
 
 def squared_distances(root: Array, x: Float[Array, "D N"], centre: Array) -> Float[Array, "... N"]:
-    """The squared lengths of `whitened`. Bands of the triangle skip most of its zeros."""
+    """`whitened`, squared and summed. Bands of the lower triangle skip most of its zeros."""
     if isinstance(root, Diagonal):
         white = x - centre[..., None]
         white *= white

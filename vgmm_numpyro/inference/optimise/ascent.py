@@ -53,7 +53,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         )
         learn = learn or (early and iterate.gain < self.enough)
         last, polishing = iterate.state, early and (iterate.polished or self._has_settled(iterate))
-        if polishing or (early and steps > _STEPS_OF_A_CRAWL):
+        if polishing or (early and steps > _STEPS_OF_A_CRAWL and self.problem.has_all_rows):
             state, learn = extrapolated_step(self.problem, last), True
         else:
             state = (accelerated_step if early else Problem.advanced)(self.problem, last, learn)

@@ -11,6 +11,7 @@ from vgmm_numpyro.inference.optimise.problem import SETTLING_STEPS, Problem, Sta
 from vgmm_numpyro.inference.optimise.squarem import accelerated_step
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
+from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.values import stack, take, value
 
 RACE_TOL = 1e-4
@@ -28,8 +29,6 @@ class RaceIterate(Iterate):
     """Their places among the starts."""
     scores: np.ndarray
     """The last of each start."""
-    baseline: float
-    """What a lead is measured from: the bar, or without one, the best first step."""
     passes: int
     """Over the rows, by all the rivals together."""
 
@@ -43,37 +42,45 @@ class Race(Algorithm[RaceIterate]):
     starts: list[Summary]
     bar: float
     tol: float
+    hasty: bool
+    """Whether to skimp on learning the prior, and to stop a start that is well ahead."""
 
     def init(self) -> RaceIterate:
         problem, size = self.problem, len(self.starts[0].count)
         summary = stack([self.prior.weights.expanded(start) for start in self.starts])
-        # A prior that was learned from several components needs little change to suit a move.
+        # A prior that was learned from several components needs less change to suit a move.
         stale = self.prior is problem.initial(size) or size <= 2
-        prior = problem.prepared(self.prior, summary, SETTLING_STEPS if stale else 1)
+        prior = problem.prepared(
+            self.prior, summary, SETTLING_STEPS - 1 if self.hasty and not stale else SETTLING_STEPS
+        )
         rivals = problem.step(
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )
         best, count = take(rivals, rivals.score.argmax()), len(self.starts)
-        baseline = self.bar if np.isfinite(self.bar) else best.score
-        return RaceIterate(best, 1, rivals, np.arange(count), rivals.score, baseline, count)
+        return RaceIterate(best, 1, rivals, np.arange(count), rivals.score, count)
 
     def step(self, iterate: RaceIterate) -> RaceIterate:
-        learn = iterate.steps % 2 == 1  # That costs as much as the rest of a step.
+        learn = iterate.steps % 2 == 1 or not self.hasty  # It costs half of a step.
         best, rivals = iterate.state, accelerated_step(self.problem, iterate.rivals, learn)
         if (score := rivals.score).max() > best.score:
             best = take(rivals, score.argmax())
         gain, scores = score - iterate.rivals.score, iterate.scores.copy()
         scores[iterate.running] = score
-        enough = self.tol * self.problem.table.count
-        going = gain > np.maximum(enough, _OF_THE_LEAD * (score - iterate.baseline))
-        going &= score + _STEPS_TO_THE_BAR * gain >= self.bar
-        going &= score + _STEPS_TO_THE_BEST * gain >= best.score
+        going = self._are_hopeful(score, np.maximum(gain, 0), best.score, learn)
         if going.any() and not going.all():
             rivals = take(rivals, np.flatnonzero(going))
         running, passes = iterate.running[going], iterate.passes + len(gain)
-        return RaceIterate(
-            best, iterate.steps + 1, rivals, running, scores, iterate.baseline, passes
-        )
+        return RaceIterate(best, iterate.steps + 1, rivals, running, scores, passes)
+
+    def _are_hopeful(self, score: Array, gain: Array, best: float, learned: bool) -> Array:
+        """A step that did not learn the prior says little of how much is left to gain."""
+        going = (score + _STEPS_TO_THE_BEST * gain >= best) | (best < self.bar)
+        if self.hasty and np.isfinite(self.bar):
+            going &= gain >= _OF_THE_LEAD * (score - self.bar)
+        if learned:
+            going &= gain > self.tol * self.problem.table.count
+            going &= score + _STEPS_TO_THE_BAR * gain >= self.bar
+        return going
 
     def has_converged(self, iterate: RaceIterate) -> bool:
         return not len(iterate.running)
@@ -88,5 +95,7 @@ def race(
     monitor: Monitor,
 ) -> RaceIterate:
     """The end of a `Race`. It is brief, so it is not checkpointed."""
-    algorithm = Race(problem.rough, prior, starts, bar, stopping.tol)
+    # A merge can beat a state that has not converged, and in a stream it cannot be undone.
+    hasty = problem.has_all_rows
+    algorithm = Race(problem.rough if hasty else problem, prior, starts, bar, stopping.tol, hasty)
     return run(algorithm, stopping, Monitor(monitor.tick)).last

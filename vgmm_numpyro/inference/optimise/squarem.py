@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vgmm_numpyro.inference.optimise.problem import Problem, State
+from vgmm_numpyro.inference.optimise.problem import SETTLING_STEPS, Problem, State
 from vgmm_numpyro.parts.summary import HALF_A_ROW, Summary
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.values import chosen, for_each_member, map_arrays
@@ -44,7 +44,7 @@ def extrapolated_step(problem: Problem, state: State) -> State:
         target, possible = _feasible(map_arrays(along, first, pace, bend), ahead)
         if possible.any():
             target = replace(chosen(possible, target, third), expansion=ahead.summary.expansion)
-            prior = problem.adapted(ahead.prior, target, 1)
+            prior = problem.adapted(ahead.prior, target, SETTLING_STEPS if problem.is_slow else 1)
             landed = problem.advanced(problem.assessed(prior, prior.updated(target), target))
             if (better := landed.score > ahead.score + _LEAST_GAIN).any():
                 return chosen(better, landed, ahead)

@@ -15,6 +15,7 @@ from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.errors import ConvergenceWarning
 from vgmm_numpyro.inference.estep.backend import EagerEStep
 from vgmm_numpyro.inference.optimise.problem import State
+from vgmm_numpyro.inference.optimise.race import RACE_TOL
 from vgmm_numpyro.inference.search import moves, starts
 from vgmm_numpyro.inference.search.climb import GROW, SHRINK, SWAP, climbed
 from vgmm_numpyro.inference.search.explorer import Explorer, better
@@ -24,6 +25,7 @@ from vgmm_numpyro.parts.summary import Summary
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
 _CLOSE_CALL = 2.0  # in nats
+_CLOSE_MARGINS = 20  # A rough ascent may have so many of its last gains to come.
 _SCOUTING_TOL, _TOL_OF_DEAR_PASSES = 3e-3, 1e-3
 _WORTH_DOUBLING = (
     0.2  # in nats for each row. Where passes are dear, less does not repay the merges.
@@ -172,13 +174,21 @@ def _free_search(explorer: Explorer, known: State | None = None) -> State:
 
     It ends early if it comes upon the `known` top.
     """
-    scout = replace(explorer, tol=_SCOUTING_TOL)
-    best = up = climbed(replace(scout, quick=True), "one", partial(_k_means, scout, 1), known)
+    scout = replace(explorer, tol=min(RACE_TOL * explorer.problem.features, _SCOUTING_TOL))
+    up = down = climbed(replace(scout, quick=True), "one", partial(_k_means, scout, 1), known)
     if not (explorer.is_done(up) or explorer.is_same(up, known)):
         many = partial(_best_doubling, scout, 2 * up.size + 2)
-        best = better(up, climbed(scout, "many", many, up, kinds=[SHRINK]))
-    start = partial(explorer.raced, best.prior, [best.summary])
-    top = climbed(explorer, "best", start, known, failed=None if best is up else SHRINK)
+        down = climbed(scout, "many", many, up, kinds=[SHRINK])
+
+    def start() -> State:
+        """A close call must not go to whichever has converged further."""
+        floor = max(up.score, down.score) - _CLOSE_MARGINS * scout.margin
+        close = [s for s in (up, down) if s.score > floor]
+        close = [reduce(better, close)] if up.size == down.size else close
+        return reduce(better, (explorer.raced(s.prior, [s.summary]) for s in close))
+
+    is_shrunk = down.score > up.score + _CLOSE_MARGINS * scout.margin
+    top = climbed(explorer, "best", start, known, failed=SHRINK if is_shrunk else None)
     if explorer.budget.left <= 0 and not explorer.wanted:
         message = f"the search reached its limit of work at K = {top.size}; give components"
         warnings.warn(f"{message}, if there may be more", ConvergenceWarning, stacklevel=2)

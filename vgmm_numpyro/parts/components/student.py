@@ -223,7 +223,7 @@ class StudentKernel(Kernel):
     def most_sparse_shares(self, table: Table, dtype: str) -> float:
         return self.squares.most_sparse_shares(table, dtype)
 
-    def sparse_sums(self, table: Table, shares: Array) -> tuple[dict[str, Array], int]:
+    def sparse_sums(self, table: Table, shares: Array) -> dict[str, Array]:
         return self.squares.sparse_sums(table, shares)
 
 

@@ -120,7 +120,7 @@ def _with_better_dof[P: GaussWishart](
         dof, stretch = moved(rough_step(objective, limits))
     else:
         dof, stretch = moved(uphill_step(objective, limits, 100 * prior.columns * prior.dof))
-    return prior.with_scale(prior.scale_root / stretch[..., None, None] ** 0.5, dof=dof)
+    return changed(prior, dof=dof, scale=prior.scale / stretch[..., None, None])
 
 
 def with_typical_dof[P: GaussWishart](

@@ -46,13 +46,25 @@ def cuts_by_view(
     """The rows as they are, and if the means vary, less their groups' shifts, with their cuts."""
     rows, density = own.rows(), take(posterior, [k]).gaussian_density()
     x, roots = rows.x, (posterior.precision_root[k], prior.precision_root[0])
-    if rows.gaps is not None or ERRORS in rows.extras:
+    if rows.gaps is not None or np.any(rows.extras.get(ERRORS, 0)):
         residuals, [departures] = density.completions(rows._replace(noise=None), 1, rng)
         x = (density.centres(rows.group) + residuals + departures)[0]
     views = [(x, np.zeros((len(own.groups), len(x))))]
     if density.group_centre is not None:  # The groups' shifts may hide a gap, or be one.
         views.append((x - density.group_centre[0, rows.group].T, density.group_centre[0]))
-    return [(x, shifts, bisections(x, own.weights, *roots, own.noise)) for x, shifts in views]
+    found = [(x, shifts, bisections(x, own.weights, *roots, own.noise)) for x, shifts in views]
+    # A spike promises little until the prior has adapted to it, so it is ranked apart.
+    if (cuts := found[0][2]) and _is_spike(x, own, cuts[-1]):
+        found.append((*views[0], [cuts.pop()]))
+    return found
+
+
+def _is_spike(x: Float[Array, "D N"], own: Table, side: Array) -> bool:
+    """Whether that side holds several copies of one row."""
+    return bool(
+        own.weights[side].sum() > 2 * np.median(own.weights)
+        and not np.ptp(x[:, side], axis=1).any()
+    )
 
 
 def _over_groups(halves: Summary, sizes: Array, shifts: Float[Array, "G D"]) -> Summary:

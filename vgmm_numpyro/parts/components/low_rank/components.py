@@ -49,7 +49,7 @@ class LowRankComponents(LinearComponents):
     rows_at_a_time = 4096
     splits, tree = Components.splits, Components.tree
     # The factors' axes turn between steps, so their moments cannot be extrapolated.
-    squared_length, feasible = Components.squared_length, Components.feasible
+    squared_length, feasible = Components.squared_length, Components.feasible  # type: ignore[assignment]
 
     # From the user's prior, and back
 

@@ -12,6 +12,7 @@ from vgmm_numpyro.support.principal import principal_axes
 from vgmm_numpyro.support.values import concatenate, extended, stack, take
 
 _WORTH_KEEPING = 2.5129  # The constant of Nakajima and others' (2015) threshold.
+_FEW_COLUMNS, _MOST_REFINEMENTS, _LEAST_NOISE = 64, 30, 1e-6
 
 
 def of_rows(x: Array, shares: Float[Array, "K N"], noise: Array, rank: int) -> CrossMoments:
@@ -50,15 +51,47 @@ def _with_factors(rows: Moments, rooted: Float[Array, "D M"], rank: int) -> Cros
     squares = linalg.diagonal(rows.scatter)
     widths, loadings = np.sqrt(squares + linalg.TINY), np.zeros((columns, rank))
     if (most := int(min(rank, columns - 1, count - 2, rooted.shape[1]))) > 0:
-        variances, axes = principal_axes(rooted / widths[:, None], most)
-        used, aspect = np.arange(1, most + 1), (columns / count) ** 0.5
-        noise = (columns - variances.cumsum()) / ((columns - used) * (1 - used / count))
-        edge = (1 + _WORTH_KEEPING * aspect) * (1 + aspect / _WORTH_KEEPING)
-        if kept := used[variances > edge * noise].max(initial=0):
-            strengths = np.maximum(variances[:kept] - noise[kept - 1] * aspect**2, 0)
-            loadings[:, :kept] = axes[:kept].T * np.sqrt(strengths * count) * widths[:, None]
+        # Among few columns and many rows, unequal noise would pass for factors.
+        guess = (
+            _principal_factors if columns <= min(_FEW_COLUMNS, count / 4) else _principal_components
+        )
+        found = guess(rooted / widths[:, None], count, most)
+        loadings[:, : found.shape[1]] = found * widths[:, None] * count**0.5
     own = {"u_mean": np.zeros(rank), "u_scatter": count * np.eye(rank), "cross": loadings}
     return extended(rows, CrossMoments, **own)
+
+
+def _edge(columns: int, count: float) -> float:
+    """The least variance, as a multiple of the noise's, of a factor that earns its loadings."""
+    aspect = (columns / count) ** 0.5
+    return float((1 + _WORTH_KEEPING * aspect) * (1 + aspect / _WORTH_KEEPING))
+
+
+def _principal_components(rooted: Float[Array, "D M"], count: float, most: int) -> Array:
+    """Loadings on columns of unit variance, were their noise equal."""
+    (variances, axes), columns = principal_axes(rooted, most), len(rooted)
+    used = np.arange(1, most + 1)
+    noise = (columns - variances.cumsum()) / ((columns - used) * (1 - used / count))
+    kept = used[variances > _edge(columns, count) * noise].max(initial=0)
+    strengths = np.maximum(variances[:kept] - noise[kept - 1] * columns / count, 0)
+    return axes[:kept].T * np.sqrt(strengths)
+
+
+def _principal_factors(rooted: Float[Array, "D M"], count: float, most: int) -> Array:
+    """The same for unequal noise: one more factor at a time, while one stands out from the rest."""
+    correlations, noise = rooted @ rooted.T, np.ones(len(rooted))
+    np.fill_diagonal(correlations, 1)
+    for kept in range(most + 1):
+        for _ in range(_MOST_REFINEMENTS):
+            variances, axes = np.linalg.eigh(linalg.stretched(correlations, noise**-0.5))
+            strengths = np.maximum(variances[::-1][:kept] - 1, 0)
+            loadings = axes[:, ::-1][:, :kept] * np.sqrt(noise[:, None] * strengths)
+            noise, last = np.maximum(1 - linalg.row_squares(loadings), _LEAST_NOISE), noise
+            if np.abs(noise / last - 1).max() < count**-0.5:
+                break
+        if variances[-1 - kept] <= _edge(len(rooted), count):
+            break
+    return loadings / np.maximum(np.sqrt(linalg.row_squares(loadings) + _LEAST_NOISE), 1)[:, None]
 
 
 def views(z: Float[Array, "D N"], weights: Float[Array, " N"], count: int) -> list[Array]:
