@@ -24,6 +24,7 @@ from vgmm_numpyro.parts.summary import Summary
 
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
+_FEATURES_OF_A_SHAPE = 10  # A Gaussian in three columns has so many.
 _CLOSE_CALL = 2.0  # in nats
 _CLOSE_MARGINS = 20  # A rough ascent may have so many of its last gains to come.
 _SCOUTING_TOL, _TOL_OF_DEAR_PASSES = 3e-3, 1e-3
@@ -175,7 +176,9 @@ def _free_search(explorer: Explorer, known: State | None = None) -> State:
     It ends early if it comes upon the `known` top.
     """
     scout = replace(explorer, tol=min(RACE_TOL * explorer.problem.features, _SCOUTING_TOL))
-    up = down = climbed(replace(scout, quick=True), "one", partial(_k_means, scout, 1), known)
+    # Curved shapes need splits that promise little, and in a few columns those are cheap to try.
+    quick = explorer.quick or explorer.problem.features > _FEATURES_OF_A_SHAPE
+    up = down = climbed(replace(scout, quick=quick), "one", partial(_k_means, scout, 1), known)
     if not (explorer.is_done(up) or explorer.is_same(up, known)):
         many = partial(_best_doubling, scout, 2 * up.size + 2)
         down = climbed(scout, "many", many, up, kinds=[SHRINK])
