@@ -10,7 +10,6 @@ import pandas as pd
 from iteration import ours, scikit_learn
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.mixture import BayesianGaussianMixture
 from timing import best, clusters, heading, per_iteration, row

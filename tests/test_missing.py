@@ -10,7 +10,6 @@ import pytest
 from cases import DATA, blobs, penguins, same_partition, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import vgmm_numpyro as vg

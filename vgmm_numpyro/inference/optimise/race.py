@@ -16,6 +16,7 @@ from vgmm_numpyro.support.values import stack, take, value
 
 RACE_TOL = 1e-4
 _STEPS_TO_THE_BAR, _STEPS_TO_THE_BEST = 12, 3
+_ROUNDING = 1e-6  # It must not decide who drops out.
 _OF_THE_LEAD = 0.05  # A start that is well ahead has won, and need not converge.
 
 
@@ -74,7 +75,7 @@ class Race(Algorithm[RaceIterate]):
 
     def _are_hopeful(self, score: Array, gain: Array, best: float, learned: bool) -> Array:
         """A step that did not learn the prior says little of how much is left to gain."""
-        going = (score + _STEPS_TO_THE_BEST * gain >= best) | (best < self.bar)
+        going = (score + _STEPS_TO_THE_BEST * gain >= best - _ROUNDING) | (best < self.bar)
         if self.hasty and np.isfinite(self.bar):
             going &= gain >= _OF_THE_LEAD * (score - self.bar)
         if learned:

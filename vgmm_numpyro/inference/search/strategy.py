@@ -24,7 +24,7 @@ from vgmm_numpyro.parts.summary import Summary
 
 RACE_STEPS = 40
 _FEWEST_ROWS_EACH = 10
-_FEATURES_OF_A_SHAPE = 10  # A Gaussian in three columns has so many.
+_FEATURES_OF_A_SHAPE = 10  # The moments of three columns are so many.
 _CLOSE_CALL = 2.0  # in nats
 _CLOSE_MARGINS = 20  # A rough ascent may have so many of its last gains to come.
 _SCOUTING_TOL, _TOL_OF_DEAR_PASSES = 3e-3, 1e-3
