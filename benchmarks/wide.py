@@ -8,7 +8,7 @@ from timing import fresh, heading, row, timed
 
 import vgmm_numpyro as vg
 
-SHAPES = [(1500, 600), (1500, 6000), (150, 6000), (150, 60_000)]
+SHAPES = [(1500, 600), (1500, 6000)]
 
 
 def measure(covariance, n_rows, columns):
