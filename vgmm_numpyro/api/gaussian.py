@@ -16,9 +16,11 @@ from vgmm_numpyro.data.table import Names, Table, row_slices
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.support.linalg import EPS, outer, root_of_inverse
+from vgmm_numpyro.support.linalg import EPS, diagonal, outer, root_of_inverse
 from vgmm_numpyro.support.threads import in_threads
 from vgmm_numpyro.support.values import read_only
+
+_FULL = Prior()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +48,9 @@ class Gaussian:
     @staticmethod
     def estimate(x: Any, *, sample_weight: Any = None) -> Gaussian:
         """The maximum-likelihood estimate, whose covariance divides by N."""
-        table = _complete(weighted(as_table(x), sample_weight)[0])
-        require_room(1, table, Prior())
-        # About the first row, so that a constant column has a variance of exactly 0.
-        first = table.values[0].astype(np.float64)
-
-        def moments(part: Table) -> Moments:
-            rows, copies = part.values - first, part.copies
-            mean = copies @ rows / part.count
-            rows -= mean
-            if part.weights is not None:
-                rows *= np.sqrt(copies[:, None])
-            return Moments(np.array(part.count), mean, rows.T @ rows)
-
-        whole = reduce(Moments.merged, in_threads(moments, map(table.picked, table.slices())))
-        return Gaussian(first + whole.mean, whole.scatter / table.count, table.names)
+        table = weighted(as_table(x), sample_weight)[0]
+        count, mean, scatter = moments_of_rows(table)
+        return Gaussian(mean, scatter / count, table.names)
 
     def affine(self, matrix: Any, shift: Any = 0) -> Gaussian:
         """The distribution of `matrix @ x + shift`."""
@@ -84,10 +74,10 @@ class Gaussian:
         variances = (widths * (work[0] / work[1])) ** 2 * (np.arange(len(axes)) < self.rank)
         return read_only(variances), read_only(axes * signs)
 
-    @property
+    @cached_property
     def rank(self) -> int:
         """D, less the columns that are constant or a combination of others, to within rounding."""
-        return int((self._correlations.eigenvalues > 100 * len(self.mean) * EPS).sum())
+        return int(_count_above_rounding(self._correlations.eigenvalues))
 
     @property
     def is_singular(self) -> bool:
@@ -140,8 +130,7 @@ class Gaussian:
 
     @cached_property
     def _deviations(self) -> np.ndarray:
-        variances = self.covariance.diagonal()
-        return np.sqrt(np.where(variances > 0, variances, 1))
+        return _deviations(self.covariance)
 
     @cached_property
     def _correlations(self) -> Any:
@@ -168,6 +157,38 @@ class Gaussian:
         if self._is_one_row(x):
             x = [[x[name] for name in self.columns] if self.columns and hasattr(x, "keys") else x]
         return as_table(x, self.columns, len(self.mean))
+
+
+def moments_of_rows(table: Table) -> tuple[float, np.ndarray, np.ndarray]:
+    """Their count, mean and scatter. A constant column's scatter is exactly 0."""
+    require_room(1, _complete(table), _FULL)
+    first = table.values[0].astype(np.float64)
+
+    def of_some(some: slice) -> Moments:
+        rows = table.values[some] - first
+        copies = np.ones(len(rows)) if table.weights is None else table.weights[some]
+        mean = copies @ rows / (count := copies.sum())
+        rows -= mean
+        if table.weights is not None:
+            rows *= np.sqrt(copies[:, None])
+        return Moments(count, mean, rows.T @ rows)
+
+    whole = reduce(Moments.merged, in_threads(of_some, table.slices()))
+    return float(whole.weight), first + whole.mean, whole.scatter
+
+
+def ranks(covariances: np.ndarray) -> np.ndarray:
+    """`Gaussian.rank` for each of a stack."""
+    return _count_above_rounding(np.linalg.eigvalsh(covariances / outer(_deviations(covariances))))
+
+
+def _count_above_rounding(eigenvalues: np.ndarray) -> np.ndarray:
+    return np.asarray((eigenvalues > 100 * eigenvalues.shape[-1] * EPS).sum(-1))
+
+
+def _deviations(covariance: np.ndarray) -> np.ndarray:
+    variances = diagonal(covariance)
+    return np.sqrt(np.where(variances > 0, variances, 1))
 
 
 def _complete(table: Table) -> Table:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,10 @@ class GaussWishart:
         """nu - D + 1 for a Wishart of size D. It is positive, and is the predictive's."""
         return self.dof - self.form.block_size(self.columns) + 1
 
+    @property
+    def identity(self) -> Float[Array, "D D"]:
+        return _identity(self.form, self.columns)
+
     @cached_property
     def scale_root(self) -> Float[Array, "*batch K D D"]:
         return linalg.cholesky(self.scale)
@@ -71,7 +75,7 @@ class GaussWishart:
     @cached_property
     def expected_log_det(self) -> Float[Array, "*batch K"]:
         """E[ln |Lambda|], PRML 10.65."""
-        digammas = self._over_blocks(special(self.dof).digamma, self.dof)
+        digammas = self.over_blocks(special(self.dof).digamma, self.dof)
         return digammas + self.log_det_scale + self.columns * math.log(2)
 
     def expected_squares(self, point: Float[Array, "*batch K D"]) -> Float[Array, "*batch K"]:
@@ -103,6 +107,15 @@ class GaussWishart:
         """With some fields changed, but not the scale, whose exact factors are kept."""
         copy = changed(self, **fields)
         vars(copy).update({n: a for n, a in vars(self).items() if n in _OF_THE_SCALE})
+        return copy
+
+    def stretched(self, dof: Array, stretch: Float[Array, "*batch K"]) -> Self:
+        """With this nu, and W^-1 so many times as large. The factors need not be found again."""
+        stretch = stretch[..., None, None]
+        copy, root = changed(self, dof=dof, scale=self.scale / stretch), stretch**0.5
+        vars(copy).update(
+            scale_root=self.scale_root / root, inverse_scale_root=self.inverse_scale_root * root
+        )
         return copy
 
     def log_marginal(self, count: Array, rows: Moments) -> Float[Array, "*batch"]:
@@ -158,10 +171,10 @@ class GaussWishart:
 
     def _log_normaliser(self, dof: Array, log_det_scale: Array) -> Array:
         """-ln B(W, nu) of PRML B.79, less the power of pi, which always cancels."""
-        log_gamma = self._over_blocks(special(dof).gammaln, dof)
+        log_gamma = self.over_blocks(special(dof).gammaln, dof)
         return log_gamma + dof / 2 * (log_det_scale + self.columns * math.log(2))
 
-    def _over_blocks(self, function: Callable[[Array], Array], dof: Array) -> Array:
+    def over_blocks(self, function: Callable[[Array], Array], dof: Array) -> Array:
         """Its sum over `_half_dofs`, which are the same in every block."""
         size = self.form.block_size(self.columns)
         return function((dof[..., None] - _places_in_blocks(self.form, size)) / 2).sum(-1) * (
@@ -179,6 +192,11 @@ def log_density_of_offsets(
     """Of M offsets for each component, each from N(0, (worth * precision)^-1)."""
     height = linalg.log_det(root) + offsets.shape[-1] * np.log(worth / (2 * math.pi))
     return (height[..., None] - worth * ((offsets @ root) ** 2).sum(-1)).sum((1, 2)) / 2
+
+
+@lru_cache(maxsize=4)
+def _identity(form: Form, columns: int) -> Array:
+    return form.stored(Diagonal(np.ones(columns)))
 
 
 @cache

@@ -54,17 +54,25 @@ class StudentT:
         seen = len(x) if law is None else len(x) - (rows.gaps >= 0).sum(-1)
         width = dof / self.sharpness(rows.group)
         power = (dof + (1 if self.independent else seen)) / 2
-        steps = gammaln((dof + np.arange(len(x) + 1)) / 2) - gammaln(dof / 2)
-        peak = seen * steps[:, 1:2] if self.independent else steps[:, np.atleast_1d(seen)]
-        peak = peak + (linalg.log_det(self.root)[:, None] - seen * np.log(width * np.pi)) / 2
+        peak = self._peaks[:, np.atleast_1d(seen)]
+        if self.group_sharpness is not None:
+            peak = peak + seen / 2 * np.log(dof / width)
         if law is not None:
-            peak += law.log_volume - (len(x) - seen) * np.log(2 * np.pi) / 2
+            peak = peak + law.log_volume - (len(x) - seen) * np.log(2 * np.pi) / 2
         squares = each * each if self.independent else each[:, None]
         squares *= 1 / width[:, None]
         logs = np.log1p(squares, out=squares)
         logs = logs.sum(1) if self.independent else logs[:, 0]
         logs *= -power
         return np.add(logs, peak, out=logs)
+
+    @cached_property
+    def _peaks(self) -> Float[Array, "K D+1"]:
+        """The log normaliser for each number of cells seen, but for the gaps' volume."""
+        dof, seen = self.dof[:, None], np.arange(self.mean.shape[-1] + 1)
+        steps = gammaln((dof + seen) / 2) - gammaln(dof / 2)
+        steps = seen * steps[:, 1:2] if self.independent else steps
+        return steps + (linalg.log_det(self.root)[:, None] - seen * np.log(dof * np.pi)) / 2
 
     def completed(self, rows: Rows) -> tuple[Float[Array, "K D N"], Float[Array, "K D N"]]:
         """The mean and variance of each gap given its row's other cells."""

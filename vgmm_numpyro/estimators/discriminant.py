@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.api.fitting import fit
+from vgmm_numpyro.api.gaussian import Gaussian
 from vgmm_numpyro.data.arguments import finite_array, one_of, weighted
 from vgmm_numpyro.data.coding import Coder
 from vgmm_numpyro.distributions.covariance import FORMS
@@ -63,36 +64,39 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         )
         y = checked_classes(y, table.n_rows)
         table, kept = weighted(table, sample_weight)
-        y, weights = y[kept], table.copies
+        y, weights = y[kept], table.weights
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.priors_ = self._checked_priors(np.bincount(codes, weights))
 
-        table, names = replace(table, weights=None), self.classes_.tolist()
-        owners, shares = np.arange(len(names)), codes[:, None] == np.arange(len(names))
+        rows, names = replace(table, weights=None), self.classes_.tolist()
+        shares = codes == (owners := np.arange(len(names)))[:, None]
         if predictive or self.components != 1:
             sizes = self.components
             sizes = sizes if isinstance(sizes, Mapping) else dict.fromkeys(names, sizes)
             mixture = fit(
-                table,
+                rows,
                 sizes,
                 covariance=covariance,
                 categorical=[],
-                sample_weight=None if sample_weight is None else weights,
+                sample_weight=weights,
                 labels=y,
             )
             owners = np.searchsorted(self.classes_, mixture.classes)
-            shares = shares if predictive else mixture.responsibilities(table, labels=y)
-        self.fit_, self.gaussians_, self._owners = None, None, owners
+            shares = shares if predictive else mixture.responsibilities(rows, labels=y).T
+        self.fit_, self._owners = None, owners
         self._rule: Fit | PlugIn
         if predictive:
             self._rule = self.fit_ = mixture
         else:
-            used = shares.sum(0) >= HALF_A_ROW
+            used = shares.sum(1) >= HALF_A_ROW
             self._owners, form = owners[used], FORMS[covariance]
             classes = [f"class {names[owner]!r}" for owner in self._owners]
-            self._rule = PlugIn.estimate(table, weights, shares[:, used], form, classes)
-            self.gaussians_ = self._rule.gaussians
+            self._rule = PlugIn.estimate(table, shares[used], form, classes)
         return self
+
+    @property
+    def gaussians_(self) -> list[Gaussian] | None:
+        return self._rule.gaussians if isinstance(self._rule, PlugIn) else None
 
     def predict(self, X: Any) -> np.ndarray:
         winners = best(self._log_joint(X))

@@ -18,6 +18,8 @@ from vgmm_numpyro.data.reading import as_table
 from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.errors import InputError, InputTypeError
 
+_FLOATS = np.float64, np.float32
+
 
 def rows_to_fit(estimator: Any, x: Any, coder: Coder | None = None) -> Table:
     """Also records the columns on the estimator, as scikit-learn expects."""
@@ -51,11 +53,16 @@ def checked_rows(estimator: Any, x: Any, names: Any = None) -> Table:
     if as_frame(x) is not None or isinstance(x, np.ma.MaskedArray):
         table = as_table(x, names)
         x, names = table.values, table.names
+    # scikit-learn's checks take longer than a small prediction, and would pass this as it is.
+    if type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in _FLOATS:
+        with np.errstate(all="ignore"):
+            if np.isfinite(x.sum()):
+                return Table(x, names)
     gaps = estimator.__sklearn_tags__().input_tags.allow_nan
     with _refusing():
         x = check_array(
             x,
-            dtype=(np.float64, np.float32),
+            dtype=_FLOATS,
             ensure_all_finite="allow-nan" if gaps else True,
             estimator=estimator,
             input_name="X",
@@ -66,8 +73,10 @@ def checked_rows(estimator: Any, x: Any, names: Any = None) -> Table:
 def checked_classes(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise InputError("a classifier requires y to be passed, but the target y is None")
+    if (y := as_array(y)).shape == (n_rows,) and y.dtype.kind in "iubU":
+        return y  # These can only be classes.
     with _refusing():
-        y = column_or_1d(as_array(y), warn=True)
+        y = column_or_1d(y, warn=True)
     if (unknown := Categories.of("y", y, n_rows).codes == UNKNOWN).any():
         raise InputError(
             f"y has no class (NaN) at row {unknown.argmax()}; vg.fit(x, labels=y) takes such rows"

@@ -95,6 +95,10 @@ class Part(ABC):
 
     # For a part that learns some of its prior:
 
+    def guessed(self, summary: Summary, learning: Learning) -> Self:
+        """This initial prior, moved to where learning from `summary` had better start."""
+        return self
+
     def improved(self, summary: Summary, posterior: Self, learning: Learning) -> Self:
         """A prior with no lower evidence plus hyperprior. `posterior` made `summary`."""
         return self

@@ -9,7 +9,6 @@ import numpy as np
 from vgmm_numpyro.support.arrays import Array
 
 _PROBE, _SHORTEST_STEP, _LONGEST_STEP = 0.05, 1e-6, 1.5
-_WIDE_PROBE = 0.6
 
 
 def uphill_step(
@@ -25,23 +24,16 @@ def uphill_step(
     slope, curvature = (above - below) / (2 * _PROBE), (2 * here - above - below) / _PROBE**2
     step = slope / np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + 1e-9)
     step = np.minimum(np.maximum(step, least), most)
-    step *= np.abs(step) > _SHORTEST_STEP  # Rounding would decide whether a shorter one gains.
-    here -= 1e-14 * (np.abs(here) + cancelled)  # Allow for rounding.
-    for shrink in (0.25, 0.0):  # Back off once, and then stay put.
-        fell = objective(step) < here
-        if not fell.any():
-            break
-        step = np.where(fell, step * shrink, step)
-    return step
+    return checked_step(objective, step, cancelled, here)
 
 
-def rough_step(objective: Callable[[Array], Array], limits: tuple[Array, Array]) -> Array:
-    """The top of a parabola through three wide probes. It is not checked, so it may go downhill."""
-    least, most = limits
-    low, high = np.clip(least, -_WIDE_PROBE, -_SHORTEST_STEP), _WIDE_PROBE
-    below, here, above = objective(np.array([low, 0 * low, 0 * low + high]))
-    left, right = (below - here) / low, (above - here) / high
-    curvature = 2 * (left - right) / (high - low)
-    slope = right + curvature * high / 2
-    step = slope / np.maximum(curvature, np.abs(slope) / (2 * _WIDE_PROBE) + 1e-9)
-    return np.minimum(np.maximum(step, least), most)
+def checked_step(
+    objective: Callable[[Array], Array], step: Array, cancelled: Array, here: Array = None
+) -> Array:
+    """That step from 0 if it goes uphill, or else a part of it, or none."""
+    step = step * (np.abs(step) > _SHORTEST_STEP)  # Rounding would decide whether it gains.
+    here, there = objective(np.array([0 * step, step])) if here is None else (here, objective(step))
+    here = here - 1e-14 * (np.abs(here) + cancelled)  # Allow for rounding.
+    if (rose := there >= here).all():
+        return step
+    return np.where(rose, step, np.where(objective(step / 4) >= here, step / 4, 0))

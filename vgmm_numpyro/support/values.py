@@ -92,6 +92,8 @@ def collected[T](members: Iterable[T], count: int) -> T:
 
 def copies[T](single: T, count: int) -> T:
     """A batch of one value."""
+    if count == 1:  # The usual case, in a tenth of the time.
+        return map_arrays(lambda array: np.asarray(array)[None], single)
     return map_arrays(lambda array: np.broadcast_to(array, (count, *np.shape(array))), single)
 
 
@@ -113,7 +115,9 @@ def without_repeats(array: Array) -> np.ndarray:
 
 def read_only(array: Array) -> Any:
     """A copy that cannot be written to."""
-    return np.broadcast_to(without_repeats(array).copy(), np.shape(array))[()]
+    array = np.asarray(array)
+    (copy := without_repeats(array).copy()).flags.writeable = False
+    return (copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape))[()]
 
 
 def flattened(tree: Any, name: str) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from vgmm_numpyro.inference.estep.base import EStep
 from vgmm_numpyro.parts.model import LogJoint, Model
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
-from vgmm_numpyro.support.values import copies, map_arrays, stack, take
+from vgmm_numpyro.support.linalg import one_hot
+from vgmm_numpyro.support.values import concatenate, copies, map_arrays, take
 
 
 def once_if_labelled(e_step: EStep, prior: Model) -> EStep:
@@ -82,42 +84,43 @@ class Stream(EStep):
 
     def _placed(self, joint: LogJoint) -> tuple[Summary, Float[Array, "*batch"]]:
         """The past in these components, and its share of the ELBO."""
-        size = joint.log_weights.shape[-2]
-        if joint.log_weights.ndim > 2:
-            each = [self._placed(take(joint, index)) for index in range(len(joint.log_weights))]
-            return stack([summary for summary, _ in each]), np.array([bound for _, bound in each])
-        places = self._places(totals := joint.total(self._past))
+        *batch, size, _ = joint.log_weights.shape
+        past, totals = self._past, joint.total(self._past)
         if self._in_place:
-            return self._past, totals.trace() + self._past.entropy.sum()
-        homes, firsts = np.unique(places, return_index=True)
-        placed = self._laid_out(firsts, homes, size)
-        for part in np.setdiff1d(np.arange(len(places)), firsts):
-            placed = placed.merged(self._laid_out(part, places[part], size))
+            bound = np.trace(totals, axis1=-2, axis2=-1) + past.entropy.sum()
+            return copies(past, *batch) if batch else past, bound
+        places = np.array([self._places(each) for each in totals.reshape(-1, *totals.shape[-2:])])
+        moves = one_hot(places.reshape(totals.shape[:-1]), size)
+        # Each component takes its first part, then its second, and so on.
+        turns, parts = moves.cumsum(-2) * moves, np.arange(1, len(past.count) + 1)
+        each = (take(self._parts, parts @ (turns == turn + 1)) for turn in range(turns.max()))
         # The entropy of a joined component is not known, and 0 keeps the bound a bound.
-        placed = replace(placed, entropy=placed.entropy * (np.bincount(places, None, size) == 1))
-        bound = totals[np.arange(len(places)), places].sum() + placed.entropy.sum()
+        placed = Summary.of_all(each)
+        placed = replace(placed, entropy=placed.entropy * (turns.max(-2) == 1))
+        bound = np.where(moves, totals, 0).sum((-2, -1)) + placed.entropy.sum(-1)
         if joint.gate and self._stand_ins:
             normaliser, expansion = joint.gate.normaliser(self._stand_ins)
             return replace(placed, expansion=expansion), bound - normaliser
         return placed, bound
 
+    @cached_property
+    def _parts(self) -> Summary:
+        """The past's components, after an empty one."""
+        return concatenate(
+            [map_arrays(lambda array: np.zeros_like(array[:1]), self._past), self._past]
+        )
+
     def _places(self, totals: Float[Array, "P K"]) -> np.ndarray:
         """Each part has a component to itself, or joins another in its best and loses entropy."""
         if self._in_place:
             return np.arange(len(totals))
+        favourite, size = totals.argmax(1), totals.shape[1]
+        if len(set(favourite.tolist())) == len(favourite):
+            return favourite
         from scipy.optimize import linear_sum_assignment  # Slow to import.
 
-        favourite, size = totals.argmax(1), totals.shape[1]
         lost = np.bincount(favourite, self._past.entropy)[favourite]
         joining = np.where(np.eye(len(lost), dtype=bool), lost, np.inf)
         costs = np.concatenate([totals.max(1, keepdims=True) - totals, joining], axis=1)
         places = linear_sum_assignment(costs)[1]
         return np.where(places < size, places, favourite)
-
-    def _laid_out(self, parts: Array, places: Array, size: int) -> Summary:
-        def spread(array: np.ndarray) -> np.ndarray:
-            whole = np.zeros((size, *array.shape[1:]))
-            whole[places] = array[parts]
-            return whole
-
-        return map_arrays(spread, self._past)

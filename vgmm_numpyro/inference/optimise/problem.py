@@ -19,7 +19,8 @@ from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.values import chosen, copies, value
 
-SETTLING_STEPS, _NEARLY_ALL = 3, 0.98
+SETTLING_STEPS = 2
+_NEARLY_ALL, _MOST = 0.98, 0.75
 _SHORTER_STEPS, _ROUNDING = (0.5, 0.125, 1e-2, 1e-3, 1e-5), 1e-13
 _SOFTMAX_WORK, _ALGEBRA_WORK = 60, 100  # as measured, in multiplications
 _COMPONENT_COST = math.log(2)  # Minus the log prior probability of one more.
@@ -104,7 +105,7 @@ class Problem:
     @cached_property
     def is_slow(self) -> bool:
         """Whether enough is hidden, besides the assignments, for extrapolation to pay."""
-        few_gaps = self.seen_share > _NEARLY_ALL
+        few_gaps = self.seen_share > (_MOST if self.learning.rough else _NEARLY_ALL)
         table = replace(self.table, has_gaps=False) if few_gaps else self.table
         return self.initial(self.first_size).components.echoes_latents(table)
 
@@ -165,9 +166,10 @@ class Problem:
         *batch, size = summary.count.shape
         own, initial = (copies(m, batch[0]) if batch else m for m in (prior, self.initial(size)))
         pairs = zip(own.parts, initial.parts, strict=True)
-        return self.adapted(
-            Model(*(a.resized(b, summary, self.learning) for a, b in pairs)), summary, steps
-        )
+        parts = [a.resized(b, summary, self.learning) for a, b in pairs]
+        if prior is self.initial(size):
+            parts = [part.guessed(summary, self.learning) for part in parts]
+        return self.adapted(Model(*parts), summary, steps)
 
     def adapted(self, prior: Model, summary: Summary, steps: int) -> Model:
         """Learn the prior from a proposed summary, before a stale one can blur its components."""

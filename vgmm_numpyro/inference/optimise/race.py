@@ -43,17 +43,18 @@ class Race(Algorithm[RaceIterate]):
     starts: list[Summary]
     bar: float
     tol: float
-    hasty: bool
-    """Whether to skimp on learning the prior, and to stop a start that is well ahead."""
+
+    @property
+    def hasty(self) -> bool:
+        """Whether to skimp on learning the prior, and to stop a start that is well ahead."""
+        return self.problem.learning.rough
 
     def init(self) -> RaceIterate:
         problem, size = self.problem, len(self.starts[0].count)
         summary = stack([self.prior.weights.expanded(start) for start in self.starts])
         # A prior that was learned from several components needs less change to suit a move.
-        stale = self.prior is problem.initial(size) or size <= 2
-        prior = problem.prepared(
-            self.prior, summary, SETTLING_STEPS - 1 if self.hasty and not stale else SETTLING_STEPS
-        )
+        stale = size <= 2 and self.prior is not problem.initial(size)
+        prior = problem.prepared(self.prior, summary, 1 + stale if self.hasty else SETTLING_STEPS)
         rivals = problem.step(
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )
@@ -97,6 +98,7 @@ def race(
 ) -> RaceIterate:
     """The end of a `Race`. It is brief, so it is not checkpointed."""
     # A merge can beat a state that has not converged, and in a stream it cannot be undone.
-    hasty = problem.has_all_rows
-    algorithm = Race(problem.rough if hasty else problem, prior, starts, bar, stopping.tol, hasty)
+    algorithm = Race(
+        problem.rough if problem.has_all_rows else problem, prior, starts, bar, stopping.tol
+    )
     return run(algorithm, stopping, Monitor(monitor.tick)).last

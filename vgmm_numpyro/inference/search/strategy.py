@@ -64,7 +64,10 @@ def search_onward(explorer: Explorer, prior: Model, earlier: Summary) -> Start:
     if explorer.problem.table.classes:
         state = _with_free_components_tried(explorer, state)
     else:
-        state = climbed(explorer, "onward", lambda: state)
+        # Moves that promise nothing are tried only each time that the rows double.
+        total, new = explorer.problem.e_step.total, explorer.problem.table.count
+        quick = explorer.quick or round(total).bit_length() == round(total - new).bit_length()
+        state = climbed(replace(explorer, quick=quick), "onward", lambda: state)
     if explorer.size is None and state.size > 2 and not explorer.quick:
         # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
         coarser = moves.coarsenings(state, explorer.rng)

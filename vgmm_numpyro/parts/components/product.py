@@ -79,7 +79,7 @@ def _combined(method: str, combine: Callable[[Any, Any], Any]) -> Any:
 class Product(Pair, Components):
     updated, improved, constrained = map(_paired, ("updated", "improved", "constrained"))
     rescaled, resized, reordered = map(_paired, ("rescaled", "resized", "reordered"))
-    for_intervals = _paired("for_intervals")
+    guessed, for_intervals = map(_paired, ("guessed", "for_intervals"))
 
     kl, log_evidence = _combined("kl", add), _combined("log_evidence", add)
     log_hyperprior, cost_of_learning = (

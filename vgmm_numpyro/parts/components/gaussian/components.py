@@ -17,7 +17,7 @@ from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts import pooling
-from vgmm_numpyro.parts.components.gaussian import empirical_bayes
+from vgmm_numpyro.parts.components.gaussian import empirical_bayes, prior_doubt
 from vgmm_numpyro.parts.components.gaussian.clusters import gaussian_tree
 from vgmm_numpyro.parts.components.gaussian.coordinates import GaussianCoordinates
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
@@ -151,6 +151,10 @@ class GaussianComponents(GaussWishart, Components):
 
     # Empirical Bayes
 
+    def guessed(self, summary: Summary, learning: Learning) -> Self:
+        rows = self.collapsed(summary.statistics)
+        return empirical_bayes.guessed(self, summary.count, rows, learning)
+
     def improved(self, summary: Summary, posterior: Self, learning: Learning) -> Self:
         rows = self.collapsed(summary.statistics)
         prior = empirical_bayes.improved(self, summary.count, rows, posterior, learning)
@@ -228,7 +232,7 @@ class GaussianComponents(GaussWishart, Components):
         if "dof" not in learned:
             return self
         rows = self.collapsed(summary.statistics)
-        return empirical_bayes.with_typical_dof(self, summary.count, rows, "scale" in learned)
+        return prior_doubt.with_typical_dof(self, summary.count, rows, "scale" in learned)
 
     def with_doubt_of_prior(
         self,
@@ -240,7 +244,7 @@ class GaussianComponents(GaussWishart, Components):
     ) -> GaussianDraws:
         if "scale" not in learned:
             return draws
-        return empirical_bayes.with_doubt_of_scale(draws, self, posterior, summary, rng)
+        return prior_doubt.with_doubt_of_scale(draws, self, posterior, summary, rng)
 
     def log_densities(self, draws: GaussianDraws) -> dict[str, Array]:
         offsets = (draws.mean - self.mean)[:, :, None]

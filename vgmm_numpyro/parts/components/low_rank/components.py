@@ -21,7 +21,10 @@ from vgmm_numpyro.distributions.gauss_wishart import log_density_of_offsets
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.components.bisection import bisections
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
-from vgmm_numpyro.parts.components.gaussian.empirical_bayes import TYPICAL_SPARE_DOF
+from vgmm_numpyro.parts.components.gaussian.empirical_bayes import (
+    TYPICAL_SPARE_DOF,
+    best_mean_precision,
+)
 from vgmm_numpyro.parts.components.linear import LinearComponents
 from vgmm_numpyro.parts.components.low_rank import rotation, starts
 from vgmm_numpyro.parts.components.low_rank.coordinates import LowRankCoordinates
@@ -176,11 +179,8 @@ class LowRankComponents(LinearComponents):
             prior = prior.with_fields(mean=total / weights.sum(-2, keepdims=True))
         if "mean_precision" not in learning.fields:
             return prior
-        squares = posterior.expected_squares(prior.mean)
-        entries = (squares.shape[-1] - learns_centre) * self.columns
-        return prior.with_fields(
-            mean_precision=(entries + 1) / (squares.sum(-1, keepdims=True) + 1)
-        )
+        free_means = posterior.dof.shape[-1] - learns_centre
+        return prior.with_fields(mean_precision=best_mean_precision(prior, posterior, free_means))
 
     def log_hyperprior(self, summary: Summary, learning: Learning) -> Float[Array, "*batch"]:
         """With m_0 integrated out, K means cost what K - 1 factors' loadings do.
