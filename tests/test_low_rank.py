@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cases import same_partition, with_gaps
 from numpy.testing import assert_allclose
-from numpyro.infer import Predictive
+from numpyro.infer import Predictive, TraceEnum_ELBO
 from numpyro.infer.util import log_likelihood
 from scipy import special, stats
 from sklearn.decomposition import FactorAnalysis
@@ -259,3 +259,19 @@ def test_the_printed_fit_says_when_a_rank_is_at_its_limit(small):
     assert "raise Prior.max_rank" in str(vg.fit(x, 2, **fewer))
     with pytest.raises(vg.InputError, match="same max_rank"):
         vg.fit(x, init=fit, **fewer)
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", "tied_spherical"])
+@pytest.mark.parametrize("more", [{}, {"tails": "student"}, {"groups": np.arange(30) % 3}], ids=str)
+def test_numpyros_elbo_forms_no_matrix_of_all_the_columns(covariance, more):
+    x = with_gaps(analysers(30, 71, [1, 1])[0], 0.1)
+    fit = vg.fit(x, init=np.eye(2)[np.arange(30) % 2], covariance=covariance, **more)
+    rows = {"x": x, "prior": fit.prior, "groups": more.get("groups")}
+
+    def loss(params):
+        elbo = TraceEnum_ELBO(max_plate_nesting=1)
+        return elbo.loss(jax.random.key(0), params, vg.model, vg.guide, **rows)
+
+    program = str(jax.make_jaxpr(loss)(vg.guide_params(fit)))
+    assert ",71]" in program
+    assert "71,71" not in program

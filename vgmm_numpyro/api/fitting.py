@@ -205,11 +205,11 @@ def _checkpoint(
 
 
 def _best(table: Table, priors: list[Prior], settings: Settings) -> Fit:
-    forms = [prior.covariance for prior in priors]
-    if LOW_RANK not in forms[:-1]:
+    by_form = {(prior.covariance, prior.tails): prior for prior in priors}
+    low_rank, diagonal = (by_form.get((form, "gaussian")) for form in (LOW_RANK, "diagonal"))
+    if low_rank is None or diagonal is None:
         return max((solve(table, prior, settings) for prior in priors), key=_MERIT).fit
-    low_rank, diagonal = priors[(place := forms.index(LOW_RANK)) : place + 2]
-    others = (solve(table, p, settings) for p in priors[:place] + priors[place + 2 :])
+    others = [solve(table, p, settings) for p in priors if p is not low_rank and p is not diagonal]
     return max(
         [*others, _low_rank_or_diagonal(table, low_rank, diagonal, settings)], key=_MERIT
     ).fit

@@ -22,6 +22,7 @@ from vgmm_numpyro.api.fit import Fit
 from vgmm_numpyro.data.extras import Extras
 from vgmm_numpyro.data.table import ERRORS, Table
 from vgmm_numpyro.diagnostics.scaled import ScaledFit, scaled_fit
+from vgmm_numpyro.distributions.covariance import FORMS
 from vgmm_numpyro.inference.optimise.driver import Stopping
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents
 from vgmm_numpyro.parts.components.gaussian.expansion import ACCURACY
@@ -100,7 +101,7 @@ def cross_check(
     recomputed = scaled.elbo
     gain = float(posterior.kl(updated))
 
-    blocks = _blocks(table, fit.n_components)
+    blocks = _blocks(table, fit.n_components, FORMS[prior.covariance].correlated)
     thetas = _draws_from(posterior)
     elbos, log_ratios = elbo_draws(blocks, prior, posterior, updated, thetas)
     draws = elbos + log_ratios - gain + table.gather_log_jacobian()
@@ -160,12 +161,14 @@ def _draws_from(posterior: Model) -> Draws:
     return Draws.one_from_each(copies(posterior, _DRAWS), np.random.default_rng(0))
 
 
-def _blocks(table: Table, size: int) -> Iterator[Table]:
+def _blocks(table: Table, size: int, correlated: bool) -> Iterator[Table]:
     """The rows in even parts, which have at most two shapes to compile."""
     n_rows, columns = table.values.shape
-    by_matrix = table.has_gaps or ERRORS in table.extras
-    # A lone component is not enumerated, so each row then takes a copy of its precision.
-    cells = n_rows * columns * (size if size > 1 else columns) * (columns if by_matrix else 1)
+    cells = n_rows * columns * size
+    if correlated or ERRORS in table.extras:
+        by_matrix = table.has_gaps or ERRORS in table.extras
+        # A lone component is not enumerated, so each row then takes a copy of its precision.
+        cells *= columns ** ((size == 1) + by_matrix)
     cells += n_rows * len(table.levels)
     parts = min(-(-cells // _BLOCK_CELLS), n_rows)
     return (table.picked(slice(*ends)) for ends in pairwise(np.arange(parts + 1) * n_rows // parts))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -18,6 +19,7 @@ from vgmm_numpyro.ppl.params import Fitted, as_param_sites, require_fit
 from vgmm_numpyro.ppl.rows import summing_out
 from vgmm_numpyro.ppl.sites.categorical import WithLevels
 from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import Diagonal, dense
 
 
 def hyperprior(fit: Fitted) -> Prior:
@@ -47,7 +49,8 @@ def components(prior: Prior, groups: Any = None, *, mean_covariates: Any = None)
     its parameter. Covariates add `slopes`, and make the means (N, K, D).
     """
     p, rows = _with_covariates(prior, groups, mean_covariates=mean_covariates)
-    return model.sample_components(p.components, rows)
+    drawn = model.sample_components(p.components, rows)
+    return jax.tree.map(dense, drawn, is_leaf=lambda part: isinstance(part, Diagonal))
 
 
 def _with_covariates(prior: Prior, groups: Any, **one_kind: Any) -> tuple[Model, Observed]:

@@ -14,6 +14,7 @@ import numpyro.distributions as dist
 from vgmm_numpyro.data.extras import Extras
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed, checked_inputs
+from vgmm_numpyro.ppl.normals import normal
 from vgmm_numpyro.ppl.params import as_param_sites, initial_posterior
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.ppl.rows import each_row, is_summing_out
@@ -59,11 +60,10 @@ def sample_mean_and_precision(q: Any) -> tuple[Array, Array]:
     """q(mu_k | Lambda_k) = Normal(m_k, (beta_k Lambda_k)^-1), 10.59."""
     precision = sample_precision(q.form, q)
 
-    def normal(q: Any) -> dist.Distribution:
-        beta = q.mean_precision[:, None, None]
-        return dist.MultivariateNormal(q.mean, precision_matrix=beta * precision, **UNCHECKED)
+    def of_means(q: Any) -> dist.Distribution:
+        return normal(q.mean, precision, worth=q.mean_precision)
 
-    return numpyro.sample("mean", pathwise(normal, q)), precision
+    return numpyro.sample("mean", pathwise(of_means, q)), precision
 
 
 @singledispatch

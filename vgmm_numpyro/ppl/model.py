@@ -16,7 +16,7 @@ import numpyro.distributions as dist
 from vgmm_numpyro.data.extras import Extras
 from vgmm_numpyro.parts.prior import Prior
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed, checked_inputs
-from vgmm_numpyro.ppl.normals import chosen, is_exact, row_normal
+from vgmm_numpyro.ppl.normals import chosen, is_exact, normal, row_normal
 from vgmm_numpyro.ppl.rows import each_row, is_summing_out
 from vgmm_numpyro.support.arrays import Array
 
@@ -59,9 +59,8 @@ def sample_components(prior: Any, rows: Observed) -> Any:
 def sample_mean_and_precision(prior: Any, rows: Observed) -> tuple[Array, Array]:
     """mu_k ~ Normal(m_0, (beta_0 Lambda_k)^-1), 10.40."""
     precision = sample_precision(prior.form, prior, rows.size)
-    beta = prior.mean_precision
-    normal = dist.MultivariateNormal(prior.mean, precision_matrix=beta * precision, **UNCHECKED)
-    return numpyro.sample("mean", normal.to_event(1)), precision
+    each = normal(prior.mean, precision, worth=prior.mean_precision)
+    return numpyro.sample("mean", each.to_event(1)), precision
 
 
 @singledispatch
@@ -100,10 +99,5 @@ def observe_mixture(prior: Any, log_weights: Array, components: Any, rows: Obser
 def row_distribution(prior: Any, components: Any, rows: Observed, guided: bool) -> Any:
     """x_n ~ Normal(mu_z, Lambda_z^-1), 10.38, as a function of z. None stands for every z."""
     if not (guided and is_exact(rows)) or components[1].ndim > 3:
-        return row_normal(components, rows, guided)  # The same, with rounding, gaps and more.
-
-    def normal(z: Array) -> dist.Distribution:
-        mean, precision = chosen(components, z)
-        return dist.MultivariateNormal(mean, precision_matrix=precision, **UNCHECKED)
-
-    return normal
+        return row_normal(prior.form, components, rows, guided)  # With rounding, gaps and more.
+    return lambda z: normal(*chosen(components, z))

@@ -13,22 +13,42 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from vgmm_numpyro.distributions.covariance import Form
 from vgmm_numpyro.ppl.algebra import eliminated, log_det, squared_distances
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import Diagonal, dense
+from vgmm_numpyro.support.linalg import diagonal
+from vgmm_numpyro.support.values import take
 
 
-def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
+def normal(mean: Array, precision: Array, worth: Array = None) -> dist.Distribution:
+    """N(mean, (worth * precision)^-1). Given a `Diagonal`, it forms no matrix."""
+    widths = jnp.ones(1) if worth is None else worth[..., None] ** -0.5
+    if isinstance(precision, Diagonal):
+        return dist.Normal(mean, widths * precision.entries**-0.5, **UNCHECKED).to_event(1)
+    root = dist.MultivariateNormal(precision_matrix=precision, **UNCHECKED).scale_tril
+    return dist.MultivariateNormal(mean, scale_tril=widths[..., None] * root, **UNCHECKED)
+
+
+def row_normal(
+    form: Form, components: Components, rows: Observed, guided: bool
+) -> Callable[[Array], Any]:
     """As a function of z. If the model is `guided`, the guide says how to fill the gaps."""
     fill = components if rows.has_gaps else None
     if rows.has_gaps and guided:
-        fill = guides_fill(components)
-    return lambda z: RowNormal(*chosen(components, z), rows.noise, fill and chosen(fill, z))
+        fill = guides_fill(form, components)
+    kind = IndependentRowNormal if isinstance(components.precision, Diagonal) else RowNormal
+    return lambda z: kind(*chosen(components, z), rows.noise, fill and chosen(fill, z))
 
 
-def guides_fill(components: Components) -> Components:
+def guides_fill(form: Form, components: Components) -> Components:
     """The Gaussians that the guide fills in hidden values by. Without a guide, they are these."""
-    return Components(*map(from_guide, ("gap_mean", "gap_precision"), components, strict=True))
+    mean, precision = from_guide("gap_mean", components.mean), components.precision
+    if form.correlated:
+        return Components(mean, from_guide("gap_precision", precision))
+    fill = Diagonal(from_guide("gap_precision", diagonal(precision)))
+    return Components(mean, fill if isinstance(precision, Diagonal) else dense(fill))
 
 
 def is_exact(rows: Observed) -> bool:
@@ -46,13 +66,13 @@ def to_model(name: str, array: Array) -> None:
 
 
 def chosen(components: Components, z: Array) -> Components:
-    mean, precision = map(jnp.asarray, components)
+    mean, precision = jax.tree.map(jnp.asarray, components)
     if z is None:
         return Components(mean, precision)
     n = jnp.arange(len(mean if mean.ndim > 2 else precision))
     return Components(
         mean[z] if mean.ndim == 2 else mean[n, z],
-        precision[z] if precision.ndim == 3 else precision[n, z],
+        take(precision, z if precision.ndim == 3 else (n, z)),
     )
 
 
@@ -93,3 +113,31 @@ class RowNormal(dist.MultivariateNormal):
         entropy = gap.sum(-1) * math.log(2 * math.pi * math.e) - of_inverse
         of_gaps = (entropy - (self.precision * inverse * both).sum((-2, -1))) / 2
         return jnp.where(gap, mean - pull[..., 0], known), (variances * ~gap).sum(-1), of_gaps
+
+
+class IndependentRowNormal(dist.Distribution):
+    """`RowNormal` under a `Diagonal` precision, where a gap owes nothing to the rest of its row."""
+
+    pytree_data_fields = ("loc", "precision", "noise", "fill")
+    support = dist.constraints.real_vector
+
+    def __init__(
+        self, mean: Array, precision: Diagonal, noise: Array, fill: Components | None
+    ) -> None:
+        self.loc, self.precision, self.noise, self.fill = mean, precision, noise, fill
+        shape = jnp.broadcast_shapes(mean.shape, precision.entries.shape)
+        super().__init__(shape[:-1], shape[-1:], **UNCHECKED)
+
+    log_prob: Any = RowNormal.log_prob
+
+    def squares_and_peak(self, value: Array) -> tuple[Array, Array]:
+        precision, rounding = self.precision.entries, self.noise
+        peaks = jnp.log(precision / (2 * math.pi)) / 2
+        if self.fill is not None:
+            gap, own = jnp.isnan(value), self.fill.precision.entries
+            value, rounding = jnp.where(gap, self.fill.mean, value), rounding * ~gap
+            peaks += gap * (jnp.log(2 * math.pi * math.e / own) - precision / own) / 2
+        return (precision * ((value - self.loc) ** 2 + rounding)).sum(-1), peaks.sum(-1)
+
+    def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
+        return normal(self.loc, self.precision).sample(key, sample_shape)

@@ -9,6 +9,7 @@ import numpy as np
 from vgmm_numpyro.support.arrays import Array
 
 _PROBE, _SHORTEST_STEP, _LONGEST_STEP = 0.05, 1e-6, 1.5
+_RETREATS = 3
 
 
 def uphill_step(
@@ -34,6 +35,8 @@ def checked_step(
     step = step * (np.abs(step) > _SHORTEST_STEP)  # Rounding would decide whether it gains.
     here, there = objective(np.array([0 * step, step])) if here is None else (here, objective(step))
     here = here - 1e-14 * (np.abs(here) + cancelled)  # Allow for rounding.
-    if (rose := there >= here).all():
-        return step
-    return np.where(rose, step, np.where(objective(step / 4) >= here, step / 4, 0))
+    for _ in range(_RETREATS):
+        if (there >= here).all():
+            return step
+        there = objective(step := np.where(there >= here, step, step / 4))
+    return np.where(there >= here, step, 0)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,6 +35,11 @@ class EStep(ABC):
     @abstractmethod
     def missed(self, joint: LogJoint) -> Float[Array, "K G D"]:
         """How many of each component's rows lack each column, by group or in one."""
+
+    @cached_property
+    def seen_share(self) -> float:
+        """Of the values of the emptiest column."""
+        return float(self.table.gather_seen().min(initial=self.table.count)) / self.table.count
 
     def roughly(self) -> Self:
         """The same, with `Table.rough` set."""

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Run, Stopping, run
-from vgmm_numpyro.inference.optimise.problem import Problem
-from vgmm_numpyro.inference.optimise.squarem import accelerated_step, extrapolated_step
+from vgmm_numpyro.inference.optimise.momentum import carried_on
+from vgmm_numpyro.inference.optimise.problem import Problem, State
+from vgmm_numpyro.inference.optimise.squarem import extrapolated_step
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.values import take, value
 
 _SLOWEST_PACE = 0.03
 _POLISH_WORK, _POLISH_STEPS = 2e8, 50
-_STEPS_OF_A_CRAWL = 12  # An ascent that takes more is extrapolated.
-_EAGER_STEPS, _LEARN_EVERY = 4, 4
+_EAGER_STEPS, _LEARN_EVERY = 3, 4
 
 
 @value
@@ -30,6 +30,14 @@ class AscentIterate(Iterate):
     """The steps since the score first settled."""
     drift: float
     """The largest change of a component's share of the rows in the last step."""
+    earlier: Summary
+    """The summary before that step."""
+    streak: int
+    """How many steps in a row have had momentum."""
+
+
+def _at_rest(state: State) -> AscentIterate:
+    return AscentIterate(state, 1, np.inf, False, 0, np.inf, state.summary, 0)
 
 
 @dataclass(frozen=True)
@@ -41,26 +49,31 @@ class CoordinateAscent(Algorithm[AscentIterate]):
     enough: float
 
     def init(self) -> AscentIterate:
-        return AscentIterate(
-            self.problem.step(self.prior, self.summary), 1, np.inf, False, 0, np.inf
-        )
+        return _at_rest(self.problem.step(self.prior, self.summary))
 
     def step(self, iterate: AscentIterate) -> AscentIterate:
+        problem, last, steps = self.problem, iterate.state, iterate.steps + 1
+        early, is_last = self.stopping.tol > 0, steps == self.stopping.max_steps
+        slowing = early and iterate.gain < self.enough
         # Learning the prior can cost as much as the E-step, and it soon has little left to do.
-        steps, early = iterate.steps + 1, self.stopping.tol > 0
-        learn = (
-            steps <= _EAGER_STEPS or steps % _LEARN_EVERY == 0 or steps == self.stopping.max_steps
-        )
-        learn = learn or (early and iterate.gain < self.enough)
-        last, polishing = iterate.state, early and (iterate.polished or self._has_settled(iterate))
-        if polishing or (early and steps > _STEPS_OF_A_CRAWL and self.problem.has_all_rows):
-            state, learn = extrapolated_step(self.problem, last), True
+        learn = steps <= _EAGER_STEPS or steps % _LEARN_EVERY == 0 or is_last or slowing
+        polishing, streak = early and (iterate.polished or self._has_settled(iterate)), 0
+        if polishing or (early and problem.is_slow):
+            state, learn = extrapolated_step(problem, last), True
         else:
-            state = (accelerated_step if early else Problem.advanced)(self.problem, last, learn)
+            # The ascent must end on a plain step, whose basis is a true summary.
+            if early and problem.has_all_rows and steps > 2 and not (slowing or is_last):
+                streak = iterate.streak + 1
+            state = problem.advanced(carried_on(last, iterate.earlier, streak), learn)
+            if streak and not state.score >= last.score:
+                state, streak = problem.advanced(last, learn), 0
         moved = np.sort(state.summary.count) - np.sort(last.summary.count)
-        drift = np.abs(moved).max() / self.problem.e_step.total
-        polished = iterate.polished + bool(polishing)
-        return AscentIterate(state, steps, state.score - last.score, learn, polished, drift)
+        drift, polished = (
+            np.abs(moved).max() / problem.e_step.total,
+            iterate.polished + bool(polishing),
+        )
+        gain = state.score - last.score
+        return AscentIterate(state, steps, gain, learn, polished, drift, last.summary, streak)
 
     def has_converged(self, iterate: AscentIterate) -> bool:
         """Where components overlap, the score settles long before the weights do.
@@ -79,10 +92,10 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         settled = iterate.gain < self.enough and (
             iterate.learned or not self.problem.learning.fields
         )
-        return settled and iterate.state.remaining_gain < self.enough
+        return settled and not iterate.streak and iterate.state.remaining_gain < self.enough
 
     def resume(self, saved: Callable[[Any], Any]) -> AscentIterate:
-        kept = saved(AscentIterate(self.problem.blank_state(), 0, 0, False, 0, 0))
+        kept = saved(_at_rest(self.problem.blank_state()))
         # An update gives the posterior its exact factors, which were not saved.
         return replace(
             kept, state=replace(kept.state, posterior=kept.state.prior.updated(kept.state.basis))
@@ -99,7 +112,7 @@ def ascend(
 ) -> Run[Any]:
     """Step until the score stops rising. To `trim` is to go on without components that empty."""
     # The ascent slows as a column's gaps grow, so that the same gain leaves more to come.
-    pace = max(problem.seen_share, _SLOWEST_PACE)
+    pace = max(problem.e_step.seen_share, _SLOWEST_PACE)
     enough = Stopping(stopping.tol * pace).enough(problem.table.count)
     # Components that changed places would spoil the extrapolation, so they are sorted last.
     algorithm = CoordinateAscent(problem.unsorted, prior, summary, stopping, enough)

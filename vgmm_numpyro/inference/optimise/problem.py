@@ -98,14 +98,9 @@ class Problem:
         return replace(self, e_step=EagerEStep(self.blurred.gathered()), blurs_ties=False)
 
     @cached_property
-    def seen_share(self) -> float:
-        """Of the values of the emptiest column."""
-        return float(self.table.gather_seen().min(initial=self.table.count)) / self.table.count
-
-    @cached_property
     def is_slow(self) -> bool:
         """Whether enough is hidden, besides the assignments, for extrapolation to pay."""
-        few_gaps = self.seen_share > (_MOST if self.learning.rough else _NEARLY_ALL)
+        few_gaps = self.e_step.seen_share > (_MOST if self.learning.rough else _NEARLY_ALL)
         table = replace(self.table, has_gaps=False) if few_gaps else self.table
         return self.initial(self.first_size).components.echoes_latents(table)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Stopping, run
+from vgmm_numpyro.inference.optimise.momentum import carried_on
 from vgmm_numpyro.inference.optimise.problem import SETTLING_STEPS, Problem, State
-from vgmm_numpyro.inference.optimise.squarem import accelerated_step
+from vgmm_numpyro.inference.optimise.squarem import extrapolated_step
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array
@@ -26,10 +27,12 @@ class RaceIterate(Iterate):
 
     rivals: State
     """The batch that is still running."""
+    earlier: Summary
+    """Their summaries a step before."""
     running: np.ndarray
     """Their places among the starts."""
     scores: np.ndarray
-    """The last of each start."""
+    """The best of each start."""
     passes: int
     """Over the rows, by all the rivals together."""
 
@@ -59,20 +62,25 @@ class Race(Algorithm[RaceIterate]):
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )
         best, count = take(rivals, rivals.score.argmax()), len(self.starts)
-        return RaceIterate(best, 1, rivals, np.arange(count), rivals.score, count)
+        return RaceIterate(best, 1, rivals, rivals.basis, np.arange(count), rivals.score, count)
 
     def step(self, iterate: RaceIterate) -> RaceIterate:
         learn = iterate.steps % 2 == 1 or not self.hasty  # It costs half of a step.
-        best, rivals = iterate.state, accelerated_step(self.problem, iterate.rivals, learn)
+        best, earlier = iterate.state, iterate.rivals.summary
+        if self.problem.is_slow:
+            rivals = extrapolated_step(self.problem, iterate.rivals)
+        else:
+            start = carried_on(iterate.rivals, iterate.earlier, (iterate.steps - 1) * self.hasty)
+            rivals = self.problem.advanced(start, learn)
         if (score := rivals.score).max() > best.score:
             best = take(rivals, score.argmax())
         gain, scores = score - iterate.rivals.score, iterate.scores.copy()
-        scores[iterate.running] = score
+        scores[iterate.running] = np.maximum(score, scores[iterate.running])
         going = self._are_hopeful(score, np.maximum(gain, 0), best.score, learn)
         if going.any() and not going.all():
-            rivals = take(rivals, np.flatnonzero(going))
+            rivals, earlier = (take(each, np.flatnonzero(going)) for each in (rivals, earlier))
         running, passes = iterate.running[going], iterate.passes + len(gain)
-        return RaceIterate(best, iterate.steps + 1, rivals, running, scores, passes)
+        return RaceIterate(best, iterate.steps + 1, rivals, earlier, running, scores, passes)
 
     def _are_hopeful(self, score: Array, gain: Array, best: float, learned: bool) -> Array:
         """A step that did not learn the prior says little of how much is left to gain."""

@@ -11,17 +11,10 @@ import numpy as np
 from vgmm_numpyro.inference.optimise.problem import SETTLING_STEPS, Problem, State
 from vgmm_numpyro.parts.summary import HALF_A_ROW, Summary
 from vgmm_numpyro.support.arrays import Array
-from vgmm_numpyro.support.values import chosen, for_each_member, map_arrays
+from vgmm_numpyro.support.values import changed, chosen, for_each_member, map_arrays
 
 _SHORTEST, _LONGEST, _TRIES = 2.0, 1000.0, 4
 _LEAST_GAIN = 1e-9
-
-
-def accelerated_step(problem: Problem, state: State, learn: bool = True) -> State:
-    """One step. Where values are hidden it always learns, and then extrapolates if that helps."""
-    if problem.is_slow:
-        return extrapolated_step(problem, state)
-    return problem.advanced(state, learn)
 
 
 def extrapolated_step(problem: Problem, state: State) -> State:
@@ -60,8 +53,12 @@ def _size(change: Summary, state: State) -> Array:
 
 def _feasible(summary: Summary, state: State) -> tuple[Summary, Array]:
     """With what is all but empty emptied, and whether rows could have that summary."""
-    statistics, possible = state.posterior.components.feasible(summary)
-    alive = summary.count >= HALF_A_ROW
-    by_group = map_arrays(lambda count: np.maximum(count, 0), summary.group_count)
-    summary = replace(summary, statistics=statistics, group_count=by_group)
+    (summary, possible), alive = mended(summary, state), summary.count >= HALF_A_ROW
     return map_arrays(lambda a: a * for_each_member(alive, a), summary), (possible | ~alive).all(-1)
+
+
+def mended(summary: Summary, state: State) -> tuple[Summary, Array]:
+    """An extrapolated summary, and for each component whether rows could have its statistics."""
+    statistics, possible = state.posterior.components.feasible(summary)
+    by_group = map_arrays(lambda count: np.maximum(count, 0), summary.group_count)
+    return changed(summary, statistics=statistics, group_count=by_group), possible

@@ -75,17 +75,15 @@ class Climb(Algorithm[ClimbIterate]):
             state = better(better(last, explorer.raced(last.prior, [last.summary])), state)
         if state.score > last.score + margin or state.size < last.size:
             untried = [kind] + [other for other in self.kinds if other != kind]
-        choosy = [*iterate.choosy, kind] if self._is_slight(last, state) else iterate.choosy
+        choosy = [*iterate.choosy, kind] if self._is_slight(last, state, margin) else iterate.choosy
         return self._iterate(state, iterate.steps + 1, untried, choosy)
 
-    def _is_slight(self, last: State, state: State) -> bool:
+    def _is_slight(self, last: State, state: State, margin: float) -> bool:
         """A climb that only shrinks must go on, however little each step gains."""
         if state.size == last.size or GROW not in self.kinds:
             return False
-        worth = self.explorer.margin * max(state.size - last.size, 1)
-        if state.size > last.size:
-            worth = max(worth, _SLIGHT_GAIN * self.explorer.problem.features)
-        return bool(state.score < last.score + worth)
+        of_a_component = _SLIGHT_GAIN * self.explorer.problem.features * (state.size > last.size)
+        return bool(state.score < last.score + max(margin, of_a_component))
 
     def has_converged(self, iterate: ClimbIterate) -> bool:
         explorer, state = self.explorer, iterate.state

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -95,7 +96,8 @@ class Explorer:
         )
         state = winner = end.state
         self.budget.left -= (end.passes + len(starts)) * self.problem.work(state.size)
-        if self.size is None and len(state.summary.active) < state.size:
+        empty = state.size - len(state.summary.active) if self.size is None else 0
+        if empty and state.score + 2 * empty * math.log1p(self.problem.e_step.total) > bar:
             winner = self.raced(state.prior, [moves.applied(state.summary, [], None)], bar)
         # ln K! can overpay for an empty component, so such a state is only ever a runner-up.
         if state is winner or state.score < winner.score:
@@ -140,24 +142,27 @@ class Explorer:
         together = moves.compatible(options)[:most]
         if len(together) > 1 and (rival := self._tried(state, [together])).score > state.score:
             return rival
-        singles = [m for m in options[: self.rivals(state.size)] if not self.quick or m.promise > 0]
+        singles = [m for m in options[: self.rivals(state.size)] if self._is_worth_trying([m])]
         if not singles:
             return state
         starts = [moves.applied(state.summary, [move], self.size) for move in singles]
         rival, scores = self._raced(state.prior, starts, float(state.score))
         gains = scores - state.score - self.margin
         together = moves.compatible(moves.recalibrated(options, singles, gains))[:most]
-        if (
-            len(together) > 2 and self.problem.blurred is None
-        ):  # Among piles, no merge could undo one.
+        # Among piles, no merge could undo a move.
+        if len(together) > 2 and self.problem.blurred is None:
             start = moves.applied(state.summary, together, self.size)
             return better(rival, self.raced(state.prior, [start], float(rival.score)))
         return rival
 
     def _tried(self, state: State, plans: list[list[Move]]) -> State:
-        plans = [plan for plan in plans if not self.quick or sum(m.promise for m in plan) > 0]
-        starts = [moves.applied(state.summary, plan, self.size) for plan in plans]
+        starts = [
+            moves.applied(state.summary, p, self.size) for p in plans if self._is_worth_trying(p)
+        ]
         return self.raced(state.prior, starts, float(state.score)) if starts else state
+
+    def _is_worth_trying(self, plan: list[Move]) -> bool:
+        return not self.quick or sum(move.promise for move in plan) > 0
 
     def _splits(self, state: State) -> list[Move]:
         table, size = self.problem.table, 2 * sample_size(state.size, self.problem.table)

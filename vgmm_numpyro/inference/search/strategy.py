@@ -28,9 +28,7 @@ _FEATURES_OF_A_SHAPE = 10  # The moments of three columns are so many.
 _CLOSE_CALL = 2.0  # in nats
 _CLOSE_MARGINS = 20  # A rough ascent may have so many of its last gains to come.
 _SCOUTING_TOL, _TOL_OF_DEAR_PASSES = 3e-3, 1e-3
-_WORTH_DOUBLING = (
-    0.2  # in nats for each row. Where passes are dear, less does not repay the merges.
-)
+_WORTH_DOUBLING = 0.2  # nats for each row. Where passes are dear, less does not repay the merges.
 
 Start = tuple[Model, Summary]
 """Where the final ascent should start."""
@@ -207,13 +205,13 @@ def _best_k_means(explorer: Explorer) -> State:
 
 
 def _best_doubling(explorer: Explorer, size: int) -> State:
-    """Single splits can stall, as on a grid. So double K while that helps, or is cheap."""
-    best = last = _k_means(explorer, min(size, explorer.max_size))
+    """Splits can stall, as on a grid. Double K while that helps, or cheaply until it does."""
+    first = best = last = _k_means(explorer, min(size, explorer.max_size))
     # With fewer rows than a covariance has columns, k-means mostly sets lone rows apart.
     rows_each = max(_FEWEST_ROWS_EACH, (2 * explorer.problem.features) ** 0.5)
     while (size := 2 * size) <= explorer.max_size / rows_each and explorer.budget.left > 0:
         cheap = not explorer.is_dear(size)
-        if last is not best and not cheap:
+        if last is not best and not (cheap and best is first):
             break
         bar = float(best.score) + (0 if cheap else _WORTH_DOUBLING * explorer.problem.table.count)
         last = _k_means(explorer, size, bar=bar)

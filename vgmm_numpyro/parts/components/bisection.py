@@ -48,8 +48,7 @@ def bisections(
             break
     # A core and a halo suit heavy tails, which no straight cut does.
     halo = radius > 1.5 * (radius @ weight) / weight.sum()
-    others = [halo, _spike(along[0] + radius, weight)]
-    return cuts + [cut for cut in others if cut.any() and not cut.all()]
+    return cuts + [halo] * bool(halo.any() and not halo.all())
 
 
 def _most_parted(offsets: Float[Array, "D N"], weight: Float[Array, " N"]) -> Array:
@@ -64,11 +63,14 @@ def _most_parted(offsets: Float[Array, "D N"], weight: Float[Array, " N"]) -> Ar
     return np.sort(excess.round(6).argsort(kind="stable")[:_MOST_COLUMNS])
 
 
-def _spike(keys: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def spikes(x: Float[Array, "D N"], weight: Float[Array, " N"]) -> list[Bool[Array, " N"]]:
     """The copies of the most repeated row, if it is repeated far more than the others."""
+    keys = np.cos(np.arange(len(x))) @ x  # Distinct rows all but surely differ.
+    if weight.max() * ((np.diff(np.sort(keys)) < 1e-9).sum() + 1) < _SPIKE * weight.min():
+        return []
     rows = np.unique(keys.round(9), return_inverse=True)[1]
     copies = np.bincount(rows, weight)
-    return (rows == copies.argmax()) & (copies.max() >= _SPIKE * np.median(copies))
+    return [rows == copies.argmax()] * bool(copies.max() >= _SPIKE * np.median(copies))
 
 
 def _thresholds(along: np.ndarray, weight: np.ndarray, noise: np.ndarray) -> tuple[Array, Array]:

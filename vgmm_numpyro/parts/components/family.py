@@ -15,7 +15,7 @@ from vgmm_numpyro.data.units import Rescaling, Units
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.block import Block
 from vgmm_numpyro.parts.components import family_checks
-from vgmm_numpyro.parts.components.bisection import bisections
+from vgmm_numpyro.parts.components.bisection import bisections, spikes
 from vgmm_numpyro.parts.components.family_checks import name_of
 from vgmm_numpyro.parts.draws import Chosen
 from vgmm_numpyro.parts.family import Family
@@ -134,7 +134,7 @@ class FamilyComponents(Components):
             np.isnan(x), np.nansum(x, 1)[:, None] / ((~np.isnan(x)).sum(1)[:, None] + TINY), x
         )
         root = Diagonal(1 / (x.std(1) + 1e-9))
-        return bisections(x, own.weights, root, root, own.noise)
+        return bisections(x, own.weights, root, root, own.noise) + spikes(x, own.weights)
 
     def predictive(self, prior: Self, missed: Array) -> FamilyPredictive:
         return FamilyPredictive(self)

@@ -19,12 +19,14 @@ from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.ppl.normals import chosen, guides_fill
 from vgmm_numpyro.ppl.sites import gaussian
 from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.diagonal import dense
 
 
 @model.row_distribution.register
 def noisy_rows(prior: NoisyComponents, components: Components, rows: Observed, guided: bool) -> Any:
     """t_n ~ Normal(mu_z, Lambda_z^-1) and x_n ~ Normal(t_n, S_n)."""
-    errors, fill = _matrices(rows), guides_fill(components) if guided else None
+    components = Components(components.mean, dense(components.precision))
+    errors, fill = _matrices(rows), guides_fill(prior.form, components) if guided else None
 
     def normal(z: Array) -> NoisyNormal:
         own = errors[:, None] if z is None else errors

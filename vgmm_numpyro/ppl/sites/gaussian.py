@@ -14,25 +14,25 @@ from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans
 from vgmm_numpyro.ppl import guide, model, params, values
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed
-from vgmm_numpyro.ppl.normals import to_model
+from vgmm_numpyro.ppl.normals import normal, to_model
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.support.arrays import Array
-from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.diagonal import Diagonal
 
 
 @model.sample_precision.register(Tied | Uncorrelated)
 def free_precisions(form: Form, prior: GaussianComponents, size: int) -> Array:
-    """The site holds only the free entries. This returns the (K, D, D) matrices."""
+    """The site holds only the free entries. This returns what acts as (K, D, D) matrices."""
     each = _wisharts(prior)
     each = each.expand([1 if form.tied else size, *each.batch_shape[1:]])
     free = numpyro.sample("precision", each.to_event())
     in_plates = free.shape[: free.ndim - len(each.shape())]
-    return dense(form.matrices(free, (*in_plates, size, prior.columns)))
+    return form.matrices(free, (*in_plates, size, prior.columns))
 
 
 @guide.sample_precision.register(Tied | Uncorrelated)
 def guide_free_precisions(form: Form, q: GaussianComponents) -> Array:
-    return dense(form.matrices(numpyro.sample("precision", pathwise(_wisharts, q)), q.mean.shape))
+    return form.matrices(numpyro.sample("precision", pathwise(_wisharts, q)), q.mean.shape)
 
 
 def _wisharts(part: GaussianComponents) -> dist.Distribution:
@@ -45,12 +45,8 @@ def _wisharts(part: GaussianComponents) -> dist.Distribution:
 
 @model.sample_group_means.register
 def group_means(prior: GroupMeans, mean: Array, precision: Array, rows: Observed) -> Array:
-    normal = dist.MultivariateNormal(
-        mean, precision_matrix=prior.precision * precision, **UNCHECKED
-    )
-    return rows.by_row(
-        numpyro.sample("group_mean", normal.expand([rows.n_groups, rows.size]).to_event())
-    )
+    each = normal(mean, precision, worth=prior.precision[0]).expand([rows.n_groups, rows.size])
+    return rows.by_row(numpyro.sample("group_mean", each.to_event()))
 
 
 @guide.sample_group_means.register
@@ -58,14 +54,12 @@ def guide_group_means(
     own: GroupMeans, q: Any, mean: Array, precision: Array, shift: Any = lambda q: 0
 ) -> None:
     """`shift(q)` is what any other site's draw adds to their offsets."""
-    root = dist.MultivariateNormal(mean, precision_matrix=precision, **UNCHECKED).scale_tril
 
-    def normal(q: Any) -> dist.Distribution:
+    def of_groups(q: Any) -> dist.Distribution:
         centre = mean + (q.group_means.offset_given(mean - q.mean) + shift(q)).swapaxes(0, 1)
-        widths = root / q.group_means.precision.T[..., None, None] ** 0.5
-        return dist.MultivariateNormal(centre, scale_tril=widths, **UNCHECKED)
+        return normal(centre, precision, worth=q.group_means.precision.T)
 
-    numpyro.sample("group_mean", pathwise(normal, q))
+    numpyro.sample("group_mean", pathwise(of_groups, q))
 
 
 @guide.share_hidden_values.register
@@ -78,7 +72,11 @@ def share_fill(density: GaussianDensity, rows: Observed) -> None:
     """The Gaussians whose conditionals fill in what is hidden of each row."""
     by_row = jnp.moveaxis(density.centres(rows.group), -1, 0)
     to_model("gap_mean", by_row[0] if density.group_centre is None else by_row)
-    to_model("gap_precision", dense(density.precision))
+    share_precision(density.precision)
+
+
+def share_precision(precision: Array) -> None:
+    to_model("gap_precision", precision.entries if isinstance(precision, Diagonal) else precision)
 
 
 @params.statistics_around.register

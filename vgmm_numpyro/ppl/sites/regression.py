@@ -23,6 +23,7 @@ from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.ppl.sites import gaussian
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.diagonal import dense
+from vgmm_numpyro.support.linalg import submatrix
 
 
 @model.sample_components.register
@@ -58,15 +59,14 @@ def guide_lines(q: RegressionComponents) -> None:
 
 def _root(precision: Array) -> Array:
     """The Cholesky factor of the covariance."""
-    return dist.MultivariateNormal(precision_matrix=precision, **UNCHECKED).scale_tril
+    return dist.MultivariateNormal(precision_matrix=dense(precision), **UNCHECKED).scale_tril
 
 
 @guide.share_hidden_values.register
 def gaps(density: RegressionDensity, rows: Observed) -> None:
     if rows.has_gaps:
-        columns = rows.x.shape[1]
         to_model("gap_mean", jnp.moveaxis(density.means(rows.for_densities), -1, 0))
-        to_model("gap_precision", density.joint.precision[:, :columns, :columns])
+        gaussian.share_precision(submatrix(density.joint.precision, np.arange(rows.x.shape[1])))
 
 
 @params.statistics_around.register

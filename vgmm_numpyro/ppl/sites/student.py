@@ -22,7 +22,8 @@ def student_rows(
     prior: StudentComponents, components: Components, rows: Observed, guided: bool
 ) -> Any:
     """u_n ~ Gamma(nu_z / 2, nu_z / 2) and x_n ~ Normal(mu_z, (u_n Lambda_z)^-1)."""
-    normal, dof, n = row_normal(components, rows, guided), prior.tail_dof, jnp.arange(rows.n_rows)
+    normal = row_normal(prior.form, components, rows, guided)
+    dof, n = prior.tail_dof, jnp.arange(rows.n_rows)
     if not guided:
         return lambda z: RowStudentT(normal(z), dof, 0.0)
     rate = from_guide("scale_rate", jnp.zeros((len(n), rows.size)))
@@ -63,7 +64,9 @@ class RowStudentT(dist.Distribution):
         )
 
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
-        student = dist.MultivariateStudentT(
-            self.dof, self.normal.loc, self.normal.scale_tril, **UNCHECKED
+        of_scale, of_normal = jax.random.split(key)
+        gamma = dist.Gamma(self.dof / 2, self.dof / 2, **UNCHECKED).expand(self.batch_shape)
+        offset = (
+            self.normal.expand(self.batch_shape).sample(of_normal, sample_shape) - self.normal.loc
         )
-        return student.expand(self.batch_shape).sample(key, sample_shape)
+        return self.normal.loc + offset / gamma.sample(of_scale, sample_shape)[..., None] ** 0.5

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vgmm_numpyro.data.table import ERRORS, Table
-from vgmm_numpyro.parts.components.bisection import bisections
+from vgmm_numpyro.parts.components.bisection import bisections, spikes
 from vgmm_numpyro.parts.interfaces import Splits
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
@@ -54,17 +54,7 @@ def cuts_by_view(
         views.append((x - density.group_centre[0, rows.group].T, density.group_centre[0]))
     found = [(x, shifts, bisections(x, own.weights, *roots, own.noise)) for x, shifts in views]
     # A spike promises little until the prior has adapted to it, so it is ranked apart.
-    if (cuts := found[0][2]) and _is_spike(x, own, cuts[-1]):
-        found.append((*views[0], [cuts.pop()]))
-    return found
-
-
-def _is_spike(x: Float[Array, "D N"], own: Table, side: Array) -> bool:
-    """Whether that side holds several copies of one row."""
-    return bool(
-        own.weights[side].sum() > 2 * np.median(own.weights)
-        and not np.ptp(x[:, side], axis=1).any()
-    )
+    return [*found, (*views[0], spikes(x, own.weights))]
 
 
 def _over_groups(halves: Summary, sizes: Array, shifts: Float[Array, "G D"]) -> Summary:

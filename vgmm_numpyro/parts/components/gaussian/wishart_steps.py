@@ -93,4 +93,4 @@ def _total(by_component: Float[Array, "*batch K"]) -> Float[Array, "*batch 1"]:
 
 def _about_half_trigamma(x: Array) -> Array:
     """It only sets the length of a step, and SciPy's takes ten times as long."""
-    return (x + 0.5) / (2 * x * x)
+    return (1 / 2 + (1 / 4 + 1 / 12 / x) / x) / x

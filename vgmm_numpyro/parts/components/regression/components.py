@@ -12,7 +12,7 @@ from vgmm_numpyro.data.extras import MEAN_COVARIATES
 from vgmm_numpyro.data.table import Rows, Table
 from vgmm_numpyro.data.units import Rescaling, Units
 from vgmm_numpyro.distributions.gauss_wishart import log_density_of_offsets
-from vgmm_numpyro.parts.components.bisection import bisections
+from vgmm_numpyro.parts.components.bisection import bisections, spikes
 from vgmm_numpyro.parts.components.gaussian.components import GaussianComponents, moments_of
 from vgmm_numpyro.parts.components.gaussian.density import GaussianDensity
 from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
@@ -185,7 +185,9 @@ class RegressionComponents(LinearComponents):
         x = (density.joint.centres(rows.group) + residuals + departures)[0]
         residuals = x[: self.columns] - density.means(rows)[0]
         roots = self.precision_root[k], prior.precision_root[0]
-        cuts = bisections(residuals, own.weights, *roots, own.noise)
+        cuts = bisections(residuals, own.weights, *roots, own.noise) + spikes(
+            residuals, own.weights
+        )
         cuts += cuts_between_lines(roots[0].mT @ residuals, x[self.columns :], own.weights)
         return x, cuts
 
