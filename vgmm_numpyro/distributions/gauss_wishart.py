@@ -176,10 +176,9 @@ class GaussWishart:
 
     def over_blocks(self, function: Callable[[Array], Array], dof: Array) -> Array:
         """Its sum over `_half_dofs`, which are the same in every block."""
-        size = self.form.block_size(self.columns)
-        return function((dof[..., None] - _places_in_blocks(self.form, size)) / 2).sum(-1) * (
-            self.columns // size
-        )
+        if (size := self.form.block_size(self.columns)) == 1:
+            return self.columns * function(dof / 2)
+        return function((dof[..., None] - _places_in_blocks(self.form, size)) / 2).sum(-1)
 
     def _half_dofs(self, dof: Float[Array, "..."]) -> Float[Array, "... D"]:
         """The arguments of the multivariate gamma function, for all the blocks."""

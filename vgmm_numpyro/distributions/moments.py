@@ -32,13 +32,20 @@ class Moments:
     group_mean: Float[Array, "*batch K G D"] = None
 
     @staticmethod
-    def from_sums(first: Array, second: Array, origin: Array, by_group: Array = None) -> Moments:
-        """From the sums of [1, y] and y y^T, and each group's of [1, y], for y = x - origin_k."""
+    def from_sums(
+        first: Array, second: Array, origin: Array, by_group: Array = None, noise: Array = 0.0
+    ) -> Moments:
+        """From the sums of [1, y] and y y^T, and each group's of [1, y], for y = x - origin_k.
+
+        Each column has independent `noise` of this variance besides.
+        """
         weight, offset = _weight_and_mean(first)
         scatter = second - _outer_like(second, offset) * weight[..., None, None]
         # Far fill values leave a scatter of rank one, which a long sum's error can make indefinite.
-        floor = rounding_floor(second) + Diagonal(_SUM_ERROR * abs(diagonal(scatter)))
-        moments = Moments(weight, origin + offset, scatter + floor)
+        floor = rounding_floor(second).entries + _SUM_ERROR * abs(diagonal(scatter))
+        moments = Moments(
+            weight, origin + offset, scatter + Diagonal(floor + weight[..., None] * noise)
+        )
         return moments if by_group is None else moments.with_groups(by_group, origin + 0 * offset)
 
     @staticmethod

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 from vgmm_numpyro.data.table import Rows
 from vgmm_numpyro.distributions.gaps import Gaps
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
 from vgmm_numpyro.support.linalg import row_squares, squared_distances, squared_lengths, whitened
-from vgmm_numpyro.support.values import value
+from vgmm_numpyro.support.values import changed, value
 
 
 @value
@@ -86,4 +85,4 @@ class Quadratic:
 
     def with_noise(self, variance: Float[Array, " D"]) -> Quadratic:
         """The mean of f over independent noise of this variance in each column of x."""
-        return replace(self, peak=self.peak - row_squares(self.root) @ variance / 2)
+        return changed(self, peak=self.peak - row_squares(self.root) @ variance / 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -107,12 +107,13 @@ def dense(matrix: Array) -> Array:
     if not isinstance(matrix, Diagonal):
         return matrix
     entries = matrix.entries
-    return namespace(entries).where(_on_diagonal(entries.shape[-1]), entries[..., None], 0)
-
-
-@lru_cache(maxsize=4)
-def _on_diagonal(size: int) -> np.ndarray:
-    return np.eye(size, dtype=bool)
+    if type(entries) is not np.ndarray:
+        return namespace(entries).where(
+            np.eye(entries.shape[-1], dtype=bool), entries[..., None], 0
+        )
+    whole = np.zeros((*entries.shape[:-1], entries.shape[-1] ** 2), entries.dtype)
+    whole[..., :: entries.shape[-1] + 1] = entries
+    return whole.reshape(matrix.shape)
 
 
 def _facing_diagonal(other: Array) -> Array:

@@ -33,7 +33,8 @@ def map_arrays(function: Callable[..., Array], first: Any, *others: Any) -> Any:
             new[name] = own = old[name]
             if holds_arrays and own is not None:
                 rest = others and [getattr(other, name) for other in others]
-                new[name] = map_arrays(function, own, *rest)
+                is_leaf = type(own) is np.ndarray  # Most are, and it saves a call.
+                new[name] = function(own, *rest) if is_leaf else map_arrays(function, own, *rest)
         return mapped
     if type(first) is dict:
         return {n: map_arrays(function, first[n], *(d[n] for d in others)) for n in first}

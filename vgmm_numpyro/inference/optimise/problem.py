@@ -17,7 +17,7 @@ from vgmm_numpyro.parts.interfaces import Learning
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
 from vgmm_numpyro.support.arrays import Array, Float
-from vgmm_numpyro.support.values import chosen, copies, value
+from vgmm_numpyro.support.values import changed, chosen, copies, value
 
 SETTLING_STEPS = 2
 _NEARLY_ALL, _MOST = 0.98, 0.75
@@ -127,10 +127,8 @@ class Problem:
         prior = prior.improved(summary, state.posterior, self.learning) if learn else prior
         if self.has_all_rows:  # The summary of a stream's earlier rows holds its axes in place.
             components, statistics = prior.components.realigned(summary, self.learning)
-            prior, summary = (
-                Model(prior.weights, components),
-                replace(summary, statistics=statistics),
-            )
+            prior = Model(prior.weights, components)
+            summary = changed(summary, statistics=statistics)
         ahead = self.step(prior, summary)
         return ahead if prior.weights.conjugate else self._backtracked(state, ahead)
 

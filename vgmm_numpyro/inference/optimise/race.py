@@ -16,7 +16,7 @@ from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.values import stack, take, value
 
 RACE_TOL = 1e-4
-_STEPS_TO_THE_BAR, _STEPS_TO_THE_BEST = 12, 3
+_STEPS_TO_THE_BAR, _STEPS_TO_THE_BEST = 5, 3
 _ROUNDING = 1e-6  # It must not decide who drops out.
 _OF_THE_LEAD = 0.05  # A start that is well ahead has won, and need not converge.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.support.arrays import Array, Float
 from vgmm_numpyro.support.diagonal import Diagonal
-from vgmm_numpyro.support.linalg import row_squares
+from vgmm_numpyro.support.linalg import all_entries, row_squares
 
 # The largest error in a logit, or relative error in a variance, that raw moments may cause.
 ACCURACY = {"float64": 1e-10, "float32": 1e-3}
@@ -34,8 +34,8 @@ def coefficients(peak: Array, centre: Float[Array, "... D"], root: Array) -> Flo
     level, slope = peak[..., None] - np.vecdot(white, white) / 2, (white @ root.mT)[..., 0, :]
     if isinstance(root, Diagonal):
         return np.concatenate([level, slope, row_squares(root) / -2], axis=-1)
-    first, second = _triangle(centre.shape[-1])
-    curvature = (root @ root.mT)[..., first, second] * np.where(first == second, -0.5, -1)
+    places, factors = _terms_of_triangle(centre.shape[-1])
+    curvature = all_entries(root @ root.mT).take(places, -1) * factors
     return np.concatenate([level, slope, curvature], axis=-1)
 
 
@@ -45,6 +45,13 @@ def error(root: Float[Array, "... D D"], reach: Float[Array, "... D"], dtype: st
 
 
 _triangle = cache(np.triu_indices)
+
+
+@cache
+def _terms_of_triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Its places among all the entries, and what each is multiplied by in -x^T A x / 2."""
+    first, second = _triangle(size)
+    return first * size + second, np.where(first == second, -0.5, -1)
 
 
 @cache

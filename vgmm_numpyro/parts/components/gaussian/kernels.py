@@ -88,7 +88,7 @@ class GaussianKernel(Kernel):
         if "gap_first" in sums:
             first, second = first + sums["gap_first"], second + sums["gap_second"]
         second = second if self.diagonal else dense(second)
-        return Moments.from_sums(first, second, self.origin, by_group).with_noise(table.noise)
+        return Moments.from_sums(first, second, self.origin, by_group, table.noise)
 
     def most_sparse_shares(self, table: Table, dtype: str) -> float:
         return 0 if self.diagonal else sparse.most_shares(self.columns, dtype)
