@@ -262,7 +262,7 @@ def test_the_printed_fit_says_when_a_rank_is_at_its_limit(small):
 
 
 @pytest.mark.parametrize("covariance", ["diagonal", "tied_spherical"])
-@pytest.mark.parametrize("more", [{}, {"tails": "student"}, {"groups": np.arange(30) % 3}], ids=str)
+@pytest.mark.parametrize("more", [{}, {"tails": "student"}, {"groups": np.arange(30) % 3}])
 def test_numpyros_elbo_forms_no_matrix_of_all_the_columns(covariance, more):
     x = with_gaps(analysers(30, 71, [1, 1])[0], 0.1)
     fit = vg.fit(x, init=np.eye(2)[np.arange(30) % 2], covariance=covariance, **more)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -20,6 +21,7 @@ from vgmm_numpyro.data.frames import as_frame
 from vgmm_numpyro.data.levels import CODES, GAP, UNSEEN, Levels
 from vgmm_numpyro.data.table import (
     ERRORS,
+    UNKNOWN,
     Names,
     Rows,
     Table,
@@ -29,7 +31,7 @@ from vgmm_numpyro.data.table import (
 )
 from vgmm_numpyro.errors import InputError, InputTypeError
 from vgmm_numpyro.parts.predictive import NEW_GROUP, Predictive
-from vgmm_numpyro.parts.screening import screened_logits
+from vgmm_numpyro.parts.screening import screened_labels
 from vgmm_numpyro.support.diagonal import dense
 from vgmm_numpyro.support.linalg import outer
 from vgmm_numpyro.support.softmax import best, log_sum_exp, softmax
@@ -99,7 +101,12 @@ class Predictor(ABC):
     def predict(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """The most probable component of each row under the predictive, (N,)."""
         law, table = self._prepared(x, groups, extras)
-        return by_row(law, table, lambda *found: best(found[-1]), joint=screened_logits(law, table))
+        exactly = partial(by_row, law, table, lambda *found: best(found[-1]))
+        if (labels := screened_labels(law, table)) is None:
+            return exactly()
+        if len(doubtful := np.flatnonzero(labels == UNKNOWN)):
+            labels[doubtful] = exactly(doubtful)
+        return labels
 
     def predict_proba(self, x: Any, *, groups: Any = None, **extras: Unpack[Extras]) -> np.ndarray:
         """Each component's probability under the predictive, (N, K)."""

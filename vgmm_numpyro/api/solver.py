@@ -152,12 +152,13 @@ def _optimised(
 def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
     problem, init, size = explorer.problem, settings.init, settings.size
     table, prior = problem.table, problem.initial(size or 1)
+    onward = partial(strategy.search_onward, replace(explorer, quick=settings.quick))
     if settings.warm_start:
         start = settings.warm_start.rescaled(table.units.inward)
         prior = problem.prepared(settings.past.prior if settings.past else prior, start)
-        return strategy.search_onward(replace(explorer, quick=settings.quick), prior, start)
+        return onward(prior, start, joining=not settings.quick)
     if settings.past:
-        return strategy.search_onward(explorer, settings.past.prior, settings.past.summary)
+        return onward(settings.past.prior, settings.past.summary, joining=True)
     if isinstance(init, Fit):
         other = (init.posterior if init.groups == table.groups else init.ungrouped).rescaled(
             table.units.inward

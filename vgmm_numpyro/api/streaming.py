@@ -73,11 +73,13 @@ def updated(
         prior = prior.changed(table.covariates)
     prior, searching = prior.changed(dict.fromkeys(fit.learned)), "components" in fit.estimated
     size = None if searching else fit.n_components
-    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past)
-    if fit.recent and before is not fit and prior.covariates == fit.prior.covariates:
-        # Moves that promise nothing are tried only each time that the held rows double.
-        quick = fit.recent.rows.n_rows.bit_length() == table.n_rows.bit_length()
-        settings = replace(settings, warm_start=_among(fit, table.groups), quick=quick)
+    n_rows = table.n_rows + (before.n_rows if before else 0)
+    # Moves that promise nothing are tried only when the rows double, or held rows are let go.
+    letting_go = before is not fit and table.n_rows >= _RECENT_ROWS
+    quick = n_rows.bit_length() == fit.n_rows.bit_length() and not letting_go
+    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past, quick=quick)
+    if before is not fit and prior.covariates == fit.prior.covariates:
+        settings = replace(settings, warm_start=_among(fit, table.groups))
 
     result = _solved(gather_in_order(table), prior, settings)
     if not result.converged:
@@ -85,7 +87,7 @@ def updated(
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return replace(
         result,
-        n_rows=table.n_rows + (before.n_rows if before else 0),
+        n_rows=n_rows,
         columns=fit.columns,
         estimated=fit.estimated,
         recent=Recent.of(before, table) if table.n_rows < _RECENT_ROWS else None,

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from vgmm_numpyro.data.table import Rows, Table
+from vgmm_numpyro.data.table import UNKNOWN, Rows, Table
 from vgmm_numpyro.distributions.student_t import StudentT
 from vgmm_numpyro.parts.predictive import Predictive
 from vgmm_numpyro.support import linalg
-from vgmm_numpyro.support.arrays import Array
+from vgmm_numpyro.support.arrays import Array, Int
+from vgmm_numpyro.support.threads import in_threads
 from vgmm_numpyro.support.values import map_arrays
 
 _FEWEST_CELLS, _FEWEST_COLUMNS = 2**17, 6  # With fewer, float64 is as quick.
@@ -19,8 +19,8 @@ _ROUNDING = 8 * float(np.finfo(np.float32).eps)
 _MOST_ERROR, _WIDEST_ROOT = 1e-2, 1e15
 
 
-def screened_logits(law: Predictive, table: Table) -> Callable[[Rows], Array] | None:
-    """Logits whose largest is that of `law.log_joint`, or None if none would be quicker."""
+def screened_labels(law: Predictive, table: Table) -> Int[Array, " N"] | None:
+    """Where `law.log_joint` is largest, or UNKNOWN if that is in doubt. None if no quicker."""
     plain = not (table.has_gaps or table.extras or table.group is not None)
     large = table.values.size >= _FEWEST_CELLS and table.n_columns >= _FEWEST_COLUMNS
     if not (plain and large and isinstance(own := law.components, StudentT)) or own.independent:
@@ -36,12 +36,14 @@ def screened_logits(law: Predictive, table: Table) -> Callable[[Rows], Array] | 
     rough_law = replace(law, components=rough)
     ceiling = np.abs(law.log_joint(Rows(own.mean.T)).diagonal()).max() + table.n_columns
 
-    def logits(rows: Rows) -> Array:
-        x = np.subtract(rows.x, origin[:, None], out=np.empty(rows.x.shape, np.float32))
-        found = rough_law.log_joint(Rows(x))
-        top = found.max(0)
-        close = (found >= top - 2 * error * (ceiling + np.abs(top))).sum(0) != 1
-        found[:, close] = law.log_joint(Rows(rows.x[:, close])) if close.any() else 0
-        return found
+    def labels(rows: slice) -> Array:
+        x = np.empty(table.values[rows].shape, np.float32)
+        with np.errstate(all="ignore"):  # A row that overflows is in doubt.
+            found = rough_law.log_joint(Rows(np.subtract(table.values[rows], origin, out=x).T))
+            top = found.max(0)
+            close = found >= top - 2 * error * (ceiling + np.abs(top))
+        count, place = tally @ close
+        return np.where((count == 1) & np.isfinite(top), place.astype(np.intp), UNKNOWN)
 
-    return logits
+    tally = linalg.with_ones(np.arange(len(own.mean), dtype=np.float32)[None])
+    return np.concatenate(list(in_threads(labels, table.slices(table.cells_by_row(len(own.mean))))))

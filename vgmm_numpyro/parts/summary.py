@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -108,7 +108,7 @@ class Summary:
         """Half a row's weight, or lighter rows that no other component shares."""
         return (self.count >= HALF_A_ROW) | (self.entropy < _UNSHARED * (self.count - _DUST))
 
-    @property
+    @cached_property
     def active(self) -> np.ndarray:
         """The components that hold rows, or else the largest."""
         return np.flatnonzero(self.holds_rows | (self.count == self.count.max()))

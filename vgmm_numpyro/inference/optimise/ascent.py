@@ -18,7 +18,7 @@ from vgmm_numpyro.support.values import take, value
 
 _SLOWEST_PACE = 0.03
 _POLISH_WORK, _POLISH_STEPS = 2e8, 50
-_EAGER_STEPS, _LEARN_EVERY = 3, 4
+_EAGER_STEPS, _LEARN_EVERY = 4, 8
 
 
 @value

@@ -29,16 +29,22 @@ _MOST_SURPRISE = 30
 @dataclass(frozen=True)
 class Move:
     removed: frozenset[int]
-    added: Summary
+    proposals: Summary
+    """Of this move and its rivals. Most moves are never tried, so each picks its own late."""
+    place: int | slice
     promise: float
     """A guess at the gain in score. Above 0, the move is likely to be confirmed."""
+
+    @property
+    def added(self) -> Summary:
+        return take(self.proposals, self.place)
 
 
 def applied(summary: Summary, moves: Iterable[Move], size: int | None) -> Summary:
     """The edited summary without its empty components, then padded to `size` if that is given."""
     moves = list(moves)
     removed = frozenset().union(*(move.removed for move in moves))
-    kept = np.array([k for k in summary.active if k not in removed], dtype=np.intp)
+    kept = np.array([k for k in summary.active.tolist() if k not in removed], dtype=np.intp)
     edited = concatenate([take(summary.editable, kept), *(move.added for move in moves)])
     if size is None or size == len(edited.count):
         return edited
@@ -118,7 +124,9 @@ def _judged(state: State, owners: Any, found: Any, must_promise: Any) -> list[Mo
     whole = _joined(state, take(judged, np.s_[:, 0]), take(judged, np.s_[:, 1]))
     promise = _worth(state, judged).sum(-1) - _worth(state, whole)
     wanted = np.flatnonzero((promise > 0) | (must_promise == 0))
-    return _ranked(Move(frozenset([int(owners[j])]), take(proposed, j), promise[j]) for j in wanted)
+    return _ranked(
+        Move(frozenset([int(owners[j])]), proposed, j, float(promise[j])) for j in wanted
+    )
 
 
 def births(state: State, e_step: EStep) -> list[Move]:
@@ -128,9 +136,8 @@ def births(state: State, e_step: EStep) -> list[Move]:
     old, new = (each.editable for each in both)
     promise = _worth(state, old) + _worth(state, new) - _worth(state, state.summary)
     mixed = np.flatnonzero(old.holds_rows & new.holds_rows).tolist()
-    return _ranked(
-        Move(frozenset([k]), stack([take(old, k), take(new, k)]), promise[k]) for k in mixed
-    )
+    parted = map_arrays(lambda *halves: np.stack(halves, axis=1), old, new)
+    return _ranked(Move(frozenset([k]), parted, k, promise[k]) for k in mixed)
 
 
 def importance(state: State) -> Callable[[Table], np.ndarray]:
@@ -169,8 +176,10 @@ def _merges(state: State, alive: np.ndarray) -> list[Move]:
     # Joining loses the entropy of the choice between the two: at most about twice the smaller's.
     promise = _worth(state, joined) - worth[pairs].sum(0)
     promise -= 2 * np.minimum(first.entropy, second.entropy)
-    added = (take(joined, np.s_[index : index + 1]) for index in range(len(promise)))
-    return _ranked(map(Move, map(frozenset, pairs.T.tolist()), added, promise, strict=True))
+    return _ranked(
+        Move(frozenset(pair), joined, slice(j, j + 1), float(promise[j]))
+        for j, pair in enumerate(pairs.T.tolist())
+    )
 
 
 def _joined(state: State, first: Summary, second: Summary) -> Summary:
@@ -182,8 +191,8 @@ def _deletes(summary: Summary, alive: np.ndarray) -> list[Move]:
     # Entropy per row is -E[ln r], which is large where others already share the rows.
     shared = summary.entropy[alive] / summary.count[alive]
     cost = -summary.count[alive] * np.log(np.clip(-np.expm1(-shared), 1e-9, 0.9))
-    nothing = take(summary, np.s_[:0])
-    return _ranked(Move(frozenset([int(k)]), nothing, -c) for k, c in zip(alive, cost, strict=True))
+    each = zip(alive.tolist(), cost.tolist(), strict=True)
+    return _ranked(Move(frozenset([k]), summary, slice(0), -own) for k, own in each)
 
 
 def _worth(state: State, summary: Summary) -> np.ndarray:

@@ -39,13 +39,11 @@ def bisections(
     along = np.concatenate([axes @ offsets, offsets[alone], outward @ offsets])
     noises = np.concatenate([axes**2 @ noise, noise[alone], outward**2 @ noise])
     gains, thresholds = _thresholds(along, weight, noises)
-    ranked = [j for j in np.argsort(-gains.round(9), kind="stable") if np.isfinite(gains[j])]
-    cuts: list[np.ndarray] = []
-    for cut in (along[j] > thresholds[j] for j in ranked):
-        if all(_differ(cut, other, weight) for other in cuts):
-            cuts.append(cut)
-        if len(cuts) == _STRAIGHT_CUTS:
-            break
+    ranked = np.argsort(-gains.round(9), kind="stable")[: np.isfinite(gains).sum()]
+    left, cuts = (along > thresholds[:, None])[ranked], []
+    while len(left) and len(cuts) < _STRAIGHT_CUTS:
+        cuts.append(left[0])
+        left = left[_smaller_side(left != left[0], weight) > _smaller_side(left, weight) / 5]
     # A core and a halo suit heavy tails, which no straight cut does.
     halo = radius > 1.5 * (radius @ weight) / weight.sum()
     return cuts + [halo] * bool(halo.any() and not halo.all())
@@ -76,28 +74,25 @@ def spikes(x: Float[Array, "D N"], weight: Float[Array, " N"]) -> list[Bool[Arra
 def _thresholds(along: np.ndarray, weight: np.ndarray, noise: np.ndarray) -> tuple[Array, Array]:
     """For each direction, the log likelihood that two Gaussians gain over one at the best cut."""
     order = along.argsort(axis=1)
-    values, mass = np.take_along_axis(along, order, axis=1), weight[order]
-    sums = np.stack([mass, mass * values, mass * values * values])
-    left, right = sums.cumsum(-1)[..., :-1], sums[..., ::-1].cumsum(-1)[..., -2::-1]
-    total = weight.sum()
-    whole = sums[2].sum(-1, keepdims=True) / total - (sums[1].sum(-1, keepdims=True) / total) ** 2
-    whole = np.maximum(whole, 0) + noise[:, None] + 1e-100
-    scatters = [
-        np.maximum(s[2] - s[1] ** 2 / s[0], 0) + s[0] * noise[:, None] for s in (left, right)
-    ]
-    within = (scatters[0] + scatters[1]) / total + 1e-12 * whole
-    gain = total * np.log(whole) / 2
-    for count, scatter in zip((left[0], right[0]), scatters, strict=True):
-        # Two rows' worth of the shared variance stops a few close rows from looking like a spike.
-        variance = (scatter + 2 * within) / (count + 2)
-        gain = gain + count * (np.log(count / total) - np.log(variance) / 2)
+    values, mass = np.sort(along, axis=1), weight[order]
+    sums = np.array([mass, moment := mass * values, moment * values])
+    # Of the rows on the left of each cut, and of those on its right.
+    sides = np.empty((2, *sums.shape))
+    sums.cumsum(-1, out=sides[0])
+    sums[..., ::-1].cumsum(-1, out=sides[1, ..., ::-1])
+    total, (_, first, second) = weight.sum(), sides[0, ..., -1:]
+    whole = np.maximum(second / total - (first / total) ** 2, 0) + noise[:, None] + 1e-100
+    count, first, second = np.stack([sides[0, ..., :-1], sides[1, ..., 1:]], axis=1)
+    scatter = np.maximum(second - first * first / count, 0) + count * noise[:, None]
+    # Two rows' worth of the shared variance stops a few close rows from looking like a spike.
+    scatter += (scatter[0] + scatter[1]) * (2 / total) + 2e-12 * whole
+    each = count * np.log(count * count * (count + 2) / scatter)
     # Cuts that shave off a row or two lose the least from a single Gaussian, and teach nothing.
-    gain += 0.25 * np.minimum(left[0], right[0])
-    gain[np.diff(values, axis=1) <= 1e-9 * np.sqrt(whole)] = -np.inf
+    gain = (each[0] + each[1] + total * np.log(whole / total**2)) / 2 + np.minimum(*count) / 4
+    gain[values[:, 1:] - values[:, :-1] <= 1e-9 * np.sqrt(whole)] = -np.inf
     best, rows = gain.argmax(1), np.arange(len(along))
     return gain[rows, best] / total, (values[rows, best] + values[rows, best + 1]) / 2
 
 
-def _differ(cut: np.ndarray, other: np.ndarray, weight: np.ndarray) -> bool:
-    moved, smaller = (min(weight @ side, weight @ ~side) for side in (cut != other, cut))
-    return bool(moved > smaller / 5)
+def _smaller_side(cuts: Bool[Array, "C N"], weight: np.ndarray) -> np.ndarray:
+    return np.minimum(cuts @ weight, ~cuts @ weight)

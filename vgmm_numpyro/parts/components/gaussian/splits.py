@@ -44,14 +44,16 @@ def cuts_by_view(
     rng: np.random.Generator,
 ) -> list[tuple[Float[Array, "D N"], Float[Array, "G D"], list[Array]]]:
     """The rows as they are, and if the means vary, less their groups' shifts, with their cuts."""
-    rows, density = own.rows(), take(posterior, [k]).gaussian_density()
+    rows = own.rows()
     x, roots = rows.x, (posterior.precision_root[k], prior.precision_root[0])
     if rows.gaps is not None or np.any(rows.extras.get(ERRORS, 0)):
+        density = take(posterior, [k]).gaussian_density()
         residuals, [departures] = density.completions(rows._replace(noise=None), 1, rng)
         x = (density.centres(rows.group) + residuals + departures)[0]
     views = [(x, np.zeros((len(own.groups), len(x))))]
-    if density.group_centre is not None:  # The groups' shifts may hide a gap, or be one.
-        views.append((x - density.group_centre[0, rows.group].T, density.group_centre[0]))
+    if posterior.group_means:  # The groups' shifts may hide a gap, or be one.
+        shifts = take(posterior, [k]).gaussian_density().group_centre[0]
+        views.append((x - shifts[rows.group].T, shifts))
     found = [(x, shifts, bisections(x, own.weights, *roots, own.noise)) for x, shifts in views]
     # A spike promises little until the prior has adapted to it, so it is ranked apart.
     return [*found, (*views[0], spikes(x, own.weights))]
