@@ -128,6 +128,7 @@ def others(sets):
         ),
     ]
     for job, peer, *calls in jobs:
+        calls[0](*sets[-1])  # A long job is timed only once, and that must not be its first time.
         compare(job, peer, *([best(call, *data, budget=0.2) for data in sets] for call in calls))
 
 

@@ -2,7 +2,7 @@
 
 With the assignments held, the best ELBO is the summary's log evidence. W_0 and nu_0 climb that
 directly. Climbing the ELBO with the posterior held too would take thousands of steps once nu_0 is
-large, as it is whenever the components have similar shapes.
+large, as it is whenever the components have similar shapes. The steps are in `wishart_steps.py`.
 """
 
 from __future__ import annotations
