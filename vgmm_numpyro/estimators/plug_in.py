@@ -47,9 +47,10 @@ class PlugIn:
             ridge = np.diag(_RIDGE * np.where(total > 0, total, 1))
             used = covariances + _pooled(form, np.ones(1), ridge[None])
         elif (singular := ranks(covariances) < x.n_columns).any():
+            k = int(singular.argmax())
             raise InputError(
                 "the plug-in rule cannot invert a singular covariance: "
-                f"{owners[singular.argmax()]} has {counts[singular.argmax()]:.6g} rows in "
+                f"{owners[k]} has {counts[k]:.6g} rows in "
                 f"{x.n_columns} columns. It needs more rows than columns, none of them constant "
                 'or a combination of others. rule="predictive" does not'
             )

@@ -78,7 +78,7 @@ class Race(Algorithm[RaceIterate]):
         scores[iterate.running] = np.maximum(score, scores[iterate.running])
         going = self._are_hopeful(score, np.maximum(gain, 0), best.score, learn)
         if going.any() and not going.all():
-            rivals, earlier = (take(each, np.flatnonzero(going)) for each in (rivals, earlier))
+            rivals, earlier = take(rivals, going), take(earlier, going)
         running, passes = iterate.running[going], iterate.passes + len(gain)
         return RaceIterate(best, iterate.steps + 1, rivals, earlier, running, scores, passes)
 

@@ -123,7 +123,7 @@ def _judged(state: State, owners: Any, found: Any, must_promise: Any) -> list[Mo
         proposed = replace(proposed, gate_sums=proposed.count[..., None] * each[:, None])
     whole = _joined(state, take(judged, np.s_[:, 0]), take(judged, np.s_[:, 1]))
     promise = _worth(state, judged).sum(-1) - _worth(state, whole)
-    wanted = np.flatnonzero((promise > 0) | (must_promise == 0))
+    wanted = np.flatnonzero((promise > 0) | (must_promise == 0)).tolist()
     return _ranked(
         Move(frozenset([int(owners[j])]), proposed, j, float(promise[j])) for j in wanted
     )

@@ -40,7 +40,8 @@ def bisections(
     noises = np.concatenate([axes**2 @ noise, noise[alone], outward**2 @ noise])
     gains, thresholds = _thresholds(along, weight, noises)
     ranked = np.argsort(-gains.round(9), kind="stable")[: np.isfinite(gains).sum()]
-    left, cuts = (along > thresholds[:, None])[ranked], []
+    left = (along > thresholds[:, None])[ranked]
+    cuts: list[np.ndarray] = []
     while len(left) and len(cuts) < _STRAIGHT_CUTS:
         cuts.append(left[0])
         left = left[_smaller_side(left != left[0], weight) > _smaller_side(left, weight) / 5]

@@ -64,6 +64,7 @@ class RowStudentT(dist.Distribution):
         )
 
     def sample(self, key: jax.Array | None, sample_shape: tuple[int, ...] = ()) -> Array:
+        assert key is not None
         of_scale, of_normal = jax.random.split(key)
         gamma = dist.Gamma(self.dof / 2, self.dof / 2, **UNCHECKED).expand(self.batch_shape)
         offset = (
