@@ -99,5 +99,5 @@ def observe_mixture(prior: Any, log_weights: Array, components: Any, rows: Obser
 def row_distribution(prior: Any, components: Any, rows: Observed, guided: bool) -> Any:
     """x_n ~ Normal(mu_z, Lambda_z^-1), 10.38, as a function of z. None stands for every z."""
     if not (guided and is_exact(rows)) or components[1].ndim > 3:
-        return row_normal(prior.form, components, rows, guided)  # With rounding, gaps and more.
+        return row_normal(components, rows, guided)  # With rounding, gaps and more.
     return lambda z: normal(*chosen(components, z))

@@ -13,12 +13,10 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from vgmm_numpyro.distributions.covariance import Form
 from vgmm_numpyro.ppl.algebra import eliminated, log_det, squared_distances
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.diagonal import Diagonal, dense
-from vgmm_numpyro.support.linalg import diagonal
 from vgmm_numpyro.support.values import take
 
 
@@ -31,24 +29,31 @@ def normal(mean: Array, precision: Array, worth: Array = None) -> dist.Distribut
     return dist.MultivariateNormal(mean, scale_tril=widths[..., None] * root, **UNCHECKED)
 
 
-def row_normal(
-    form: Form, components: Components, rows: Observed, guided: bool
-) -> Callable[[Array], Any]:
+def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
     """As a function of z. If the model is `guided`, the guide says how to fill the gaps."""
     fill = components if rows.has_gaps else None
     if rows.has_gaps and guided:
-        fill = guides_fill(form, components)
+        fill = guides_fill(components)
     kind = IndependentRowNormal if isinstance(components.precision, Diagonal) else RowNormal
     return lambda z: kind(*chosen(components, z), rows.noise, fill and chosen(fill, z))
 
 
-def guides_fill(form: Form, components: Components) -> Components:
+def guides_fill(components: Components) -> Components:
     """The Gaussians that the guide fills in hidden values by. Without a guide, they are these."""
     mean, precision = from_guide("gap_mean", components.mean), components.precision
-    if form.correlated:
-        return Components(mean, from_guide("gap_precision", precision))
-    fill = Diagonal(from_guide("gap_precision", diagonal(precision)))
-    return Components(mean, fill if isinstance(precision, Diagonal) else dense(fill))
+    if isinstance(precision, Diagonal):
+        return Components(mean, Diagonal(from_guide("gap_precision", stored(precision))))
+    cells, columns = from_guide("gap_precision", stored(precision)), mean.shape[-1]
+    if cells.shape[-1] == columns:  # The blocks make a diagonal fit's precisions whole.
+        return Components(mean, dense(Diagonal(cells)))
+    return Components(mean, cells.reshape(*cells.shape[:-1], columns, columns))
+
+
+def stored(precision: Array) -> Array:
+    """Each matrix's entries in one axis, or a `Diagonal`'s own."""
+    if isinstance(precision, Diagonal):
+        return precision.entries
+    return precision.reshape(*precision.shape[:-2], -1)
 
 
 def is_exact(rows: Observed) -> bool:

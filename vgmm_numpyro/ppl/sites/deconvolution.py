@@ -26,7 +26,7 @@ from vgmm_numpyro.support.diagonal import dense
 def noisy_rows(prior: NoisyComponents, components: Components, rows: Observed, guided: bool) -> Any:
     """t_n ~ Normal(mu_z, Lambda_z^-1) and x_n ~ Normal(t_n, S_n)."""
     components = Components(components.mean, dense(components.precision))
-    errors, fill = _matrices(rows), guides_fill(prior.form, components) if guided else None
+    errors, fill = _matrices(rows), guides_fill(components) if guided else None
 
     def normal(z: Array) -> NoisyNormal:
         own = errors[:, None] if z is None else errors

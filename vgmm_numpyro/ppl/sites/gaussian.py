@@ -14,10 +14,9 @@ from vgmm_numpyro.parts.components.gaussian.draws import GaussianDraws
 from vgmm_numpyro.parts.components.gaussian.group_means import GroupMeans
 from vgmm_numpyro.ppl import guide, model, params, values
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Observed
-from vgmm_numpyro.ppl.normals import normal, to_model
+from vgmm_numpyro.ppl.normals import normal, stored, to_model
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.support.arrays import Array
-from vgmm_numpyro.support.diagonal import Diagonal
 
 
 @model.sample_precision.register(Tied | Uncorrelated)
@@ -72,11 +71,7 @@ def share_fill(density: GaussianDensity, rows: Observed) -> None:
     """The Gaussians whose conditionals fill in what is hidden of each row."""
     by_row = jnp.moveaxis(density.centres(rows.group), -1, 0)
     to_model("gap_mean", by_row[0] if density.group_centre is None else by_row)
-    share_precision(density.precision)
-
-
-def share_precision(precision: Array) -> None:
-    to_model("gap_precision", precision.entries if isinstance(precision, Diagonal) else precision)
+    to_model("gap_precision", stored(density.precision))
 
 
 @params.statistics_around.register

@@ -18,12 +18,11 @@ from vgmm_numpyro.parts.components.regression.components import (
 from vgmm_numpyro.parts.components.regression.density import RegressionDensity
 from vgmm_numpyro.ppl import guide, model, params, values
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
-from vgmm_numpyro.ppl.normals import to_model
+from vgmm_numpyro.ppl.normals import stored, to_model
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.ppl.sites import gaussian
 from vgmm_numpyro.support.arrays import Array
 from vgmm_numpyro.support.diagonal import dense
-from vgmm_numpyro.support.linalg import submatrix
 
 
 @model.sample_components.register
@@ -36,7 +35,7 @@ def lines(prior: RegressionComponents, rows: Observed) -> Components:
     mean = model.sample_group_means(prior.group_means, mean, precision, rows)
     if MEAN_COVARIATES in rows.centred:
         mean += jnp.einsum("...kdp,np->n...kd", slopes, rows.centred[MEAN_COVARIATES])
-    return Components(mean, precision)
+    return Components(mean, dense(precision))
 
 
 @guide.sample_components.register
@@ -66,7 +65,8 @@ def _root(precision: Array) -> Array:
 def gaps(density: RegressionDensity, rows: Observed) -> None:
     if rows.has_gaps:
         to_model("gap_mean", jnp.moveaxis(density.means(rows.for_densities), -1, 0))
-        gaussian.share_precision(submatrix(density.joint.precision, np.arange(rows.x.shape[1])))
+        columns = rows.x.shape[1]
+        to_model("gap_precision", stored(density.joint.precision[:, :columns, :columns]))
 
 
 @params.statistics_around.register

@@ -22,7 +22,7 @@ def student_rows(
     prior: StudentComponents, components: Components, rows: Observed, guided: bool
 ) -> Any:
     """u_n ~ Gamma(nu_z / 2, nu_z / 2) and x_n ~ Normal(mu_z, (u_n Lambda_z)^-1)."""
-    normal = row_normal(prior.form, components, rows, guided)
+    normal = row_normal(components, rows, guided)
     dof, n = prior.tail_dof, jnp.arange(rows.n_rows)
     if not guided:
         return lambda z: RowStudentT(normal(z), dof, 0.0)

@@ -114,6 +114,7 @@ class RegressionKernel(Kernel):
         return self.joint(block.joined_with(MEAN_COVARIATES), by_run)
 
     def statistics(self, sums: dict[str, Array], by_group: Array, table: Table) -> JointMoments:
+        table = replace(table, noise=_padded(table.noise, self.joint.columns - table.n_columns))
         return extended(self.joint.statistics(sums, by_group, table), JointMoments)
 
 
