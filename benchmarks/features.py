@@ -1,5 +1,6 @@
 """Time each feature warm, on small and large data, beside its nearest peer."""
 
+import runpy
 import tempfile
 import warnings
 from functools import partial
@@ -18,6 +19,7 @@ import vgmm_numpyro as vg
 from vgmm_numpyro.estimators import Discriminant, VariationalMixture, Whitener
 
 SIZES = {"1,000": 1000, "1,000,000": 1_000_000}
+POISSON = runpy.run_path(str(Path(__file__).parent.parent / "examples/own_family.py"))["Poisson"]()
 
 
 def compare(job, peer, mine, theirs):
@@ -62,6 +64,7 @@ def iterations(sets):
         "Known errors, diagonal": lambda x, y: ours(
             x, y, errors=np.abs(noise(x)) / 4, covariance="diagonal"
         ),
+        "Your own family, Poisson": lambda x, y: ours(np.round(x * x), y, family=POISSON),
         "Low rank": partial(ours, covariance="low_rank"),
     }
     for job, make in variants.items():

@@ -74,3 +74,10 @@ def test_a_spike_is_a_row_with_many_copies(copies, found, weighted):
     if not weighted:
         x, weight = x.repeat(weight.astype(int), axis=1), np.ones(39 + copies)
     assert [weight @ side for side in spikes(x, weight)] == [copies] * found
+
+
+@pytest.mark.parametrize("start", [{"init": SLICES}, {"labels": SLICES.argmax(1)}])
+def test_a_given_start_resumes_under_weight_covariates(start, tmp_path):
+    settings = {"weight_covariates": np.arange(3000) % 7, "tol": 0, "max_iter": 3, **start}
+    first, again = (vg.fit(SKEWED, checkpoint=tmp_path / "kept", **settings) for _ in range(2))
+    assert again.elbo == first.elbo

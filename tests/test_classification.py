@@ -221,3 +221,14 @@ def test_masked_labels_are_unknown():
         1,
         2,
     ]
+
+
+@pytest.mark.parametrize("boundary", ["quadratic", "linear", "nearest_mean"])
+def test_the_plug_in_rule_refuses_squares_beyond_floating_point(boundary):
+    x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    model = Discriminant(boundary, "plug_in")
+    for scale in (1e200, 1e-170):
+        with pytest.raises(vg.InputError, match=r"column 1 .* beyond floating point"):
+            model.fit(x * [1, scale], y)
+    with pytest.raises(vg.InputError, match="row 1 of x is so far"):
+        model.fit(x, y).predict([[0, 0], [1e200, 0]])

@@ -275,3 +275,10 @@ def test_numpyros_elbo_forms_no_matrix_of_all_the_columns(covariance, more):
     program = str(jax.make_jaxpr(loss)(vg.guide_params(fit)))
     assert ",71]" in program
     assert "71,71" not in program
+
+
+def test_a_wide_diagonal_fit_passes_the_cross_check():
+    x = np.random.default_rng(0).normal(size=(120, 3000)) + 3 * (np.arange(120) % 2)[:, None]
+    x = with_gaps(x, 0.001)
+    fit = vg.fit(x, init=np.eye(2)[np.arange(120) % 2], covariance="diagonal")
+    assert vg.cross_check(fit, x).passed

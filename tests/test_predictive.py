@@ -92,3 +92,10 @@ def test_many_rows_get_the_component_that_float64_gives(offset):
         low, high = np.where(first, middle, low), np.where(first, high, middle)
     rows = np.concatenate([low, fit.sample(10_000), 1e40 * x[:1]])
     assert (fit.predict(rows) == fit.log_joint(rows).argmax(1)).all()
+
+
+def test_many_rows_that_overflow_float32_get_their_exact_labels():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 8)) * np.array([0.2, 1, 5])[np.arange(20_000) % 3, None]
+    fit, far = vg.fit(x[:600], 3), x * 2e18
+    assert (fit.predict(far) == fit.log_joint(far).argmax(1)).all()

@@ -200,3 +200,15 @@ def test_a_folder_of_parquet_files_with_numbers_for_names(tmp_path):
     fit = vg.fit(frame)
     assert vg.fit(folder).elbo == fit.elbo
     assert_allclose(fit.log_prob(folder), fit.log_prob(frame))
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_cluster_that_begins_in_the_middle_of_a_batch_is_found(seed):
+    rng = np.random.default_rng(seed)
+    labels, shapes = rng.integers(4, size=3000), np.eye(3) + 0.3 * rng.normal(size=(4, 3, 3))
+    x = 5 * rng.normal(size=(4, 3))[labels] + np.matvec(shapes[labels], rng.normal(size=(3000, 3)))
+    first, *others = np.split(x[labels.argsort(kind="stable")], 10)
+    fit = vg.fit(first)
+    for batch in others:
+        fit = fit.update(batch)
+    assert fit.n_components == 4

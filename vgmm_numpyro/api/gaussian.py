@@ -16,7 +16,7 @@ from vgmm_numpyro.data.table import Names, Table, row_slices
 from vgmm_numpyro.distributions.moments import Moments
 from vgmm_numpyro.errors import InputError
 from vgmm_numpyro.parts.prior import Prior
-from vgmm_numpyro.support.linalg import EPS, diagonal, outer, root_of_inverse
+from vgmm_numpyro.support.linalg import EPS, TINY, diagonal, outer, root_of_inverse
 from vgmm_numpyro.support.threads import in_threads
 from vgmm_numpyro.support.values import read_only
 
@@ -173,11 +173,18 @@ def moments_of_rows(table: Table) -> tuple[float, np.ndarray, np.ndarray]:
             rows *= np.sqrt(copies[:, None])
         return Moments(count, mean, rows.T @ rows)
 
-    whole = reduce(Moments.merged, in_threads(of_some, table.slices()))
+    with np.errstate(all="ignore"):
+        whole = reduce(Moments.merged, in_threads(of_some, table.slices()))
+    squares = whole.scatter.diagonal()
+    if (lost := ~np.isfinite(squares) | ((whole.mean != 0) & (squares < TINY / EPS))).any():
+        raise InputError(
+            f"{table.column_name(int(lost.argmax()))} of x has a spread whose square is beyond "
+            "floating point; rescale it"
+        )
     return float(whole.weight), first + whole.mean, whole.scatter
 
 
-def ranks(covariances: np.ndarray) -> np.ndarray:
+def matrix_ranks(covariances: np.ndarray) -> np.ndarray:
     """`Gaussian.rank` for each of a stack."""
     return _count_above_rounding(np.linalg.eigvalsh(covariances / outer(_deviations(covariances))))
 

@@ -29,13 +29,7 @@ def by_row(
         rows = table.picked(index := some if chosen is None else chosen[some]).rows()
         with np.errstate(all="ignore"):
             logits = (joint or law.log_joint)(rows)
-        if not (usable := np.isfinite(logits.max(0))).all():
-            raise InputError(
-                f"row {np.arange(len(table.values))[index][usable.argmin()]} of x is so far from "
-                "every component that its squared distance is beyond floating point"
-                + "; see its covariates too"
-                * bool(table.covariates)
-            )
+        require_within_reach(logits, table, index)
         return some, finish(law, rows, logits)
 
     results = None
@@ -43,6 +37,17 @@ def by_row(
         results = np.empty((count, *found.shape[1:]), found.dtype) if results is None else results
         results[some] = found
     return np.asarray(results)
+
+
+def require_within_reach(logits: Array, table: Table, rows: Array | slice) -> None:
+    """`logits` is (K, N), for these of the table's rows."""
+    if not (usable := np.isfinite(logits.max(0))).all():
+        raise InputError(
+            f"row {np.arange(len(table.values))[rows][usable.argmin()]} of x is so far from "
+            "every component that its squared distance is beyond floating point"
+            + "; see its covariates too"
+            * bool(table.covariates)
+        )
 
 
 def _jobs(

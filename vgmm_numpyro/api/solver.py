@@ -135,6 +135,7 @@ def _optimised(
             problem, settings.size, rng, strategy.RACE_STEPS, settings.monitor, budget
         )
         model, summary = _start(explorer, settings)
+        summary = model.weights.expanded(summary)  # As a blank one is.
         return {"prior": model, "summary": summary, "scores": list(explorer.scores.items())}
 
     def blank() -> dict[str, Any]:
@@ -152,13 +153,12 @@ def _optimised(
 def _start(explorer: Explorer, settings: Settings) -> strategy.Start:
     problem, init, size = explorer.problem, settings.init, settings.size
     table, prior = problem.table, problem.initial(size or 1)
-    onward = partial(strategy.search_onward, replace(explorer, quick=settings.quick))
     if settings.warm_start:
         start = settings.warm_start.rescaled(table.units.inward)
         prior = problem.prepared(settings.past.prior if settings.past else prior, start)
-        return onward(prior, start, joining=not settings.quick)
+        return strategy.search_onward(replace(explorer, quick=settings.quick), prior, start)
     if settings.past:
-        return onward(settings.past.prior, settings.past.summary, joining=True)
+        return strategy.search_onward(explorer, settings.past.prior, settings.past.summary)
     if isinstance(init, Fit):
         other = (init.posterior if init.groups == table.groups else init.ungrouped).rescaled(
             table.units.inward

@@ -74,12 +74,11 @@ def updated(
     prior, searching = prior.changed(dict.fromkeys(fit.learned)), "components" in fit.estimated
     size = None if searching else fit.n_components
     n_rows = table.n_rows + (before.n_rows if before else 0)
-    # Moves that promise nothing are tried only when the rows double, or held rows are let go.
-    letting_go = before is not fit and table.n_rows >= _RECENT_ROWS
-    quick = n_rows.bit_length() == fit.n_rows.bit_length() and not letting_go
-    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past, quick=quick)
+    settings = Settings(size, tol=fit.tol or None, dtype=fit.dtype, past=past)
     if before is not fit and prior.covariates == fit.prior.covariates:
-        settings = replace(settings, warm_start=_among(fit, table.groups))
+        # While rows are held they can still be split, so unpromising moves wait for them to double.
+        quick = table.n_rows < _RECENT_ROWS and n_rows.bit_length() == fit.n_rows.bit_length()
+        settings = replace(settings, warm_start=_among(fit, table.groups), quick=quick)
 
     result = _solved(gather_in_order(table), prior, settings)
     if not result.converged:

@@ -180,7 +180,8 @@ def _rounding(posterior: Model, n_rows: float, elbo: float, dtype: str) -> float
     if isinstance(part, GaussianComponents):
         conditioning = (diagonal(part.scale) * diagonal(part.inverse_scale)).sum(-1)
         # Terms of this size cancel in the densities, and each factorisation loses `conditioning`.
-        cancelled = part.columns * part.dof * (conditioning + part.columns * np.log1p(part.dof))
+        size = part.form.block_size(part.columns)
+        cancelled = size * part.dof * (conditioning + part.columns * np.log1p(part.dof))
         if own := posterior.group_means:  # Each group's rows are measured from the shared mean.
             white = own.offset @ part.precision_root
             cancelled += part.columns * part.dof * (white * white).sum(-1).max(-1)

@@ -7,6 +7,7 @@ from functools import cached_property
 from vgmm_numpyro.data.table import Rows
 from vgmm_numpyro.distributions.gaps import Gaps
 from vgmm_numpyro.support.arrays import Array, Float, Int, namespace
+from vgmm_numpyro.support.diagonal import Diagonal
 from vgmm_numpyro.support.linalg import row_squares, squared_distances, squared_lengths, whitened
 from vgmm_numpyro.support.values import changed, value
 
@@ -59,6 +60,8 @@ class Quadratic:
             return x - self.centres(rows.group), None
         residuals = (xp.nan_to_num(x) - self.centres(rows.group)) * ~xp.isnan(x)
         law = Gaps.of_rows(gaps, self.precision, rows.noise)
+        if isinstance(self.root, Diagonal):  # The other cells say nothing of a gap.
+            return residuals, law
         slope = (self.precision @ residuals)[..., gaps, xp.arange(len(gaps))[:, None]]
         fill = (law.covariance @ slope[..., None])[..., 0]
         return residuals - law.placed(fill, len(x)), law

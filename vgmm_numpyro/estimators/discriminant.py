@@ -96,6 +96,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     @property
     def gaussians_(self) -> list[Gaussian] | None:
+        check_is_fitted(self)
         return self._rule.gaussians if isinstance(self._rule, PlugIn) else None
 
     def predict(self, X: Any) -> np.ndarray:

@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from vgmm_numpyro.api.gaussian import Gaussian, moments_of_rows, ranks
+from vgmm_numpyro.api.gaussian import Gaussian, matrix_ranks, moments_of_rows
+from vgmm_numpyro.api.rowwise import require_within_reach
 from vgmm_numpyro.data.table import Names, Rows, Table
 from vgmm_numpyro.distributions.covariance import Form
 from vgmm_numpyro.distributions.quadratic import Quadratic
@@ -35,18 +36,19 @@ class PlugIn:
 
         def moments(share: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             (own,) = share.nonzero()
-            return moments_of_rows(Table(x.values[own], None, share[own] * copies[own]))
+            return moments_of_rows(Table(x.values[own], x.names, share[own] * copies[own]))
 
         copies = x.copies
         counts, means, scatters = map(np.array, zip(*map(moments, shares), strict=True))
         used = covariances = _pooled(form, counts, scatters)
-        if form.tied and ranks(covariances[0]) < x.n_columns:
+        singular = matrix_ranks(covariances) < x.n_columns
+        if singular.any() and form.tied:
             # The limit of a vanishing ridge: a direction with no spread counts only if the classes
             # differ along it, and then it decides.
             total = moments_of_rows(x)[2].diagonal() / x.count
             ridge = np.diag(_RIDGE * np.where(total > 0, total, 1))
             used = covariances + _pooled(form, np.ones(1), ridge[None])
-        elif (singular := ranks(covariances) < x.n_columns).any():
+        elif singular.any():
             k = int(singular.argmax())
             raise InputError(
                 "the plug-in rule cannot invert a singular covariance: "
@@ -65,10 +67,14 @@ class PlugIn:
         """ln p(x, k), less D ln(2 pi) / 2, (N, K)."""
         means, roots = self.means, self.roots
         density = Quadratic(np.log(self.weights) + log_det(roots) / 2, means - means[0], roots)
-        parts = (x.values[rows] for rows in x.slices(x.cells_by_row(len(means))))
-        return np.concatenate(
-            list(in_threads(lambda part: density(Rows((part - means[0]).T)).T, parts))
-        )
+
+        def of_some(rows: slice) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                logits = density(Rows((x.values[rows] - means[0]).T))
+            require_within_reach(logits, x, rows)
+            return np.asarray(logits.T)
+
+        return np.concatenate(list(in_threads(of_some, x.slices(x.cells_by_row(len(means))))))
 
     def boundary(self, i: int, j: int, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """(S, c, F), where g_i - g_j = x^T S x + 2 c^T x + F."""

@@ -43,7 +43,7 @@ def screened_labels(law: Predictive, table: Table) -> Int[Array, " N"] | None:
             top = found.max(0)
             close = found >= top - 2 * error * (ceiling + np.abs(top))
         count, place = tally @ close
-        return np.where((count == 1) & np.isfinite(top), place.astype(np.intp), UNKNOWN)
+        return np.where((count == 1) & np.isfinite(found.min(0)), place.astype(np.intp), UNKNOWN)
 
     tally = linalg.with_ones(np.arange(len(own.mean), dtype=np.float32)[None])
     return np.concatenate(list(in_threads(labels, table.slices(table.cells_by_row(len(own.mean))))))

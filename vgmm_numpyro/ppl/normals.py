@@ -25,8 +25,13 @@ def normal(mean: Array, precision: Array, worth: Array = None) -> dist.Distribut
     widths = jnp.ones(1) if worth is None else worth[..., None] ** -0.5
     if isinstance(precision, Diagonal):
         return dist.Normal(mean, widths * precision.entries**-0.5, **UNCHECKED).to_event(1)
-    root = dist.MultivariateNormal(precision_matrix=precision, **UNCHECKED).scale_tril
-    return dist.MultivariateNormal(mean, scale_tril=widths[..., None] * root, **UNCHECKED)
+    root = widths[..., None] * covariance_root(precision)
+    return dist.MultivariateNormal(mean, scale_tril=root, **UNCHECKED)
+
+
+def covariance_root(precision: Array) -> Array:
+    """The Cholesky factor of its inverse."""
+    return dist.MultivariateNormal(precision_matrix=dense(precision), **UNCHECKED).scale_tril
 
 
 def row_normal(components: Components, rows: Observed, guided: bool) -> Callable[[Array], Any]:
@@ -133,7 +138,9 @@ class IndependentRowNormal(dist.Distribution):
         shape = jnp.broadcast_shapes(mean.shape, precision.entries.shape)
         super().__init__(shape[:-1], shape[-1:], **UNCHECKED)
 
-    log_prob: Any = RowNormal.log_prob
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        squares, peak = self.squares_and_peak(value)
+        return peak - squares / 2
 
     def squares_and_peak(self, value: Array) -> tuple[Array, Array]:
         precision, rounding = self.precision.entries, self.noise

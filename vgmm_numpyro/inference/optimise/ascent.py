@@ -68,11 +68,8 @@ class CoordinateAscent(Algorithm[AscentIterate]):
             if streak and not state.score >= last.score:
                 state, streak = problem.advanced(last, learn), 0
         moved = np.sort(state.summary.count) - np.sort(last.summary.count)
-        drift, polished = (
-            np.abs(moved).max() / problem.e_step.total,
-            iterate.polished + bool(polishing),
-        )
-        gain = state.score - last.score
+        drift = np.abs(moved).max() / problem.e_step.total
+        gain, polished = state.score - last.score, iterate.polished + bool(polishing)
         return AscentIterate(state, steps, gain, learn, polished, drift, last.summary, streak)
 
     def has_converged(self, iterate: AscentIterate) -> bool:

@@ -154,14 +154,17 @@ class Problem:
         score = elbo + hyperprior + labellings - cost
         return State(prior, basis or summary, posterior, summary, elbo, score)
 
-    def prepared(self, prior: Model, summary: Summary, steps: int = SETTLING_STEPS) -> Model:
+    def prepared(self, prior: Model, summary: Summary) -> Model:
         """One prior, made ready for a proposed summary or a batch of them, of any K."""
         *batch, size = summary.count.shape
         own, initial = (copies(m, batch[0]) if batch else m for m in (prior, self.initial(size)))
         pairs = zip(own.parts, initial.parts, strict=True)
         parts = [a.resized(b, summary, self.learning) for a, b in pairs]
-        if prior is self.initial(size):
-            parts = [part.guessed(summary, self.learning) for part in parts]
+        if prior is self.initial(size):  # It has learned nothing yet.
+            guess = Model(*(part.guessed(summary, self.learning) for part in parts))
+            return self.adapted(guess, summary, 1)
+        # A prior that was learned from several components needs less change to suit a move.
+        steps = 1 if self.learning.rough and size > 2 else SETTLING_STEPS
         return self.adapted(Model(*parts), summary, steps)
 
     def adapted(self, prior: Model, summary: Summary, steps: int) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vgmm_numpyro.inference.optimise.driver import Algorithm, Iterate, Monitor, Stopping, run
 from vgmm_numpyro.inference.optimise.momentum import carried_on
-from vgmm_numpyro.inference.optimise.problem import SETTLING_STEPS, Problem, State
+from vgmm_numpyro.inference.optimise.problem import Problem, State
 from vgmm_numpyro.inference.optimise.squarem import extrapolated_step
 from vgmm_numpyro.parts.model import Model
 from vgmm_numpyro.parts.summary import Summary
@@ -53,11 +53,9 @@ class Race(Algorithm[RaceIterate]):
         return self.problem.learning.rough
 
     def init(self) -> RaceIterate:
-        problem, size = self.problem, len(self.starts[0].count)
+        problem = self.problem
         summary = stack([self.prior.weights.expanded(start) for start in self.starts])
-        # A prior that was learned from several components needs less change to suit a move.
-        stale = size <= 2 and self.prior is not problem.initial(size)
-        prior = problem.prepared(self.prior, summary, 1 + stale if self.hasty else SETTLING_STEPS)
+        prior = problem.prepared(self.prior, summary)
         rivals = problem.step(
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )

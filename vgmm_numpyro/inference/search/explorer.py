@@ -97,7 +97,8 @@ class Explorer:
         state = winner = end.state
         self.budget.left -= (end.passes + len(starts)) * self.problem.work(state.size)
         empty = state.size - len(state.summary.active) if self.size is None else 0
-        if empty and state.score + 2 * empty * math.log1p(self.problem.e_step.total) > bar:
+        # An empty component's weight costs about ln N, so twice that is the most to win back.
+        if empty and state.score + empty * 2 * math.log1p(self.problem.e_step.total) > bar:
             winner = self.raced(state.prior, [moves.applied(state.summary, [], None)], bar)
         # ln K! can overpay for an empty component, so such a state is only ever a runner-up.
         if state is winner or state.score < winner.score:

@@ -55,15 +55,15 @@ def search(explorer: Explorer, moving: bool) -> Start:
     return state.prior, state.summary
 
 
-def search_onward(explorer: Explorer, prior: Model, earlier: Summary, joining: bool) -> Start:
-    """Moves from an earlier fit, for rows that come after it. `joining` merges many at once."""
+def search_onward(explorer: Explorer, prior: Model, earlier: Summary) -> Start:
+    """Moves from an earlier fit, for rows that come after it."""
     summary, _ = explorer.problem.e_step(prior.updated(earlier).log_joint())
     state = explorer.raced(prior, [summary])
     if explorer.problem.table.classes:
         state = _with_free_components_tried(explorer, state)
     else:
         state = climbed(explorer, "onward", lambda: state)
-    if explorer.size is None and state.size > 2 and joining:
+    if explorer.size is None and state.size > 2 and not explorer.quick:
         # Sorted rows cut one cloud into slices, no two of which are worth joining alone.
         coarser = moves.coarsenings(state, explorer.rng)
         joined = [explorer.raced(state.prior, [start], float(state.score)) for start in coarser]

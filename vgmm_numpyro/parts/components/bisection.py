@@ -47,7 +47,7 @@ def bisections(
         left = left[_smaller_side(left != left[0], weight) > _smaller_side(left, weight) / 5]
     # A core and a halo suit heavy tails, which no straight cut does.
     halo = radius > 1.5 * (radius @ weight) / weight.sum()
-    return cuts + [halo] * bool(halo.any() and not halo.all())
+    return [*cuts, halo] if halo.any() and not halo.all() else cuts
 
 
 def _most_parted(offsets: Float[Array, "D N"], weight: Float[Array, " N"]) -> Array:
@@ -69,7 +69,7 @@ def spikes(x: Float[Array, "D N"], weight: Float[Array, " N"]) -> list[Bool[Arra
         return []
     rows = np.unique(keys.round(9), return_inverse=True)[1]
     copies = np.bincount(rows, weight)
-    return [rows == copies.argmax()] * bool(copies.max() >= _SPIKE * np.median(copies))
+    return [rows == copies.argmax()] if copies.max() >= _SPIKE * np.median(copies) else []
 
 
 def _thresholds(along: np.ndarray, weight: np.ndarray, noise: np.ndarray) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from vgmm_numpyro.parts.components.regression.components import (
 from vgmm_numpyro.parts.components.regression.density import RegressionDensity
 from vgmm_numpyro.ppl import guide, model, params, values
 from vgmm_numpyro.ppl.inputs import UNCHECKED, Components, Observed
-from vgmm_numpyro.ppl.normals import stored, to_model
+from vgmm_numpyro.ppl.normals import covariance_root, stored, to_model
 from vgmm_numpyro.ppl.pathwise import pathwise
 from vgmm_numpyro.ppl.sites import gaussian
 from vgmm_numpyro.support.arrays import Array
@@ -30,7 +30,7 @@ def lines(prior: RegressionComponents, rows: Observed) -> Components:
     """B_k ~ MatrixNormal(0, Lambda_k^-1, (tau Cov[u])^-1). A row's mean adds B_k (u - E[u])."""
     mean, precision = model.sample_mean_and_precision(prior, rows)
     across = prior.reading.root / prior.slope_precision**0.5
-    normal = dist.MatrixNormal(prior.slopes.mean, _root(precision), across, **UNCHECKED)
+    normal = dist.MatrixNormal(prior.slopes.mean, covariance_root(precision), across, **UNCHECKED)
     slopes = numpyro.sample("slopes", normal.to_event(1))
     mean = model.sample_group_means(prior.group_means, mean, precision, rows)
     if MEAN_COVARIATES in rows.centred:
@@ -41,7 +41,7 @@ def lines(prior: RegressionComponents, rows: Observed) -> Components:
 @guide.sample_components.register
 def guide_lines(q: RegressionComponents) -> None:
     mean, precision = guide.sample_mean_and_precision(q)
-    reading, down = q.reading, _root(precision)
+    reading, down = q.reading, covariance_root(precision)
 
     def normal(q: Any) -> dist.Distribution:
         centre = reading.per_unit(q.slopes.given(mean - q.mean))
@@ -54,11 +54,6 @@ def guide_lines(q: RegressionComponents) -> None:
 
     if isinstance(q.group_means, GroupMeans):
         gaussian.guide_group_means(q.group_means, q, mean, precision, shift)
-
-
-def _root(precision: Array) -> Array:
-    """The Cholesky factor of the covariance."""
-    return dist.MultivariateNormal(precision_matrix=dense(precision), **UNCHECKED).scale_tril
 
 
 @guide.share_hidden_values.register

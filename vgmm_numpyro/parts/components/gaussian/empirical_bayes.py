@@ -42,7 +42,7 @@ def guessed[P: GaussWishart](prior: P, count: Array, rows: Moments, learning: Le
 def improved[P: GaussWishart](
     prior: P, count: Array, rows: Moments, posterior: P, learning: Learning
 ) -> P:
-    """A prior, in scaled units, with no lower objective."""
+    """A prior, in scaled units, with no lower objective, unless the learning is `rough`."""
     if "mean_precision" in learning.fields:
         best = best_mean_precision(prior, posterior, posterior.dof.shape[-1])
         prior = prior.with_fields(mean_precision=np.minimum(best, MOST_MEAN_PRECISION))

@@ -51,6 +51,14 @@ def dof_step(
     Twice the slope in nu_0 is `saving - misfit`: what more pooling saves in parameters, less what
     it loses in fit. Each is nearly a power of nu_0, so Newton's method on the logarithm of their
     ratio crosses in a few steps the long plateau on which the objective is not even concave.
+
+    With psi_D the multivariate digamma function and X_k = E[Lambda_k] over the prior's E[Lambda]:
+
+        saving = sum_k psi_D(nu_k / 2) - psi_D(nu_0 / 2) - D ln(nu_k / nu_0)
+        misfit = sum_k (tr X_k - D - ln det X_k) + 2 / (nu_0 - D + 1)
+
+    The last term is the hyperprior's. If W_0 is held, X_k is W_k over W_0, and the terms in
+    D and tr X_k drop out.
     """
     columns, dof, spare = prior.columns, prior.dof, prior.spare_dof
     after = posterior.dof  # Tied components each repeat the one Wishart, as isotropic columns do.
@@ -81,10 +89,10 @@ def dof_step(
 def moved(prior: GaussWishart, lean: Array | None, step: Array) -> tuple[Array, Array]:
     """nu_0 after a `dof_step`, and how many times as large W_0^-1 is then."""
     dof = prior.dof + prior.spare_dof * np.expm1(step)
-    growth = dof / prior.dof
-    return dof, np.ones_like(dof) if lean is None else growth * np.exp(
-        np.tanh(lean - lean / growth)
-    )
+    if lean is None:
+        return dof, np.ones_like(dof)
+    # ln C follows the ridge linearly in 1 / nu_0. That holds only nearby, so tanh limits it.
+    return dof, dof / prior.dof * np.exp(np.tanh(lean * (1 - prior.dof / dof)))
 
 
 def _total(by_component: Float[Array, "*batch K"]) -> Float[Array, "*batch 1"]:
