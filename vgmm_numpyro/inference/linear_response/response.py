@@ -19,7 +19,7 @@ from vgmm_numpyro.support.softmax import softmax
 from vgmm_numpyro.support.values import copies, for_each_member, map_arrays
 
 _STEP = 1e-5  # of a finite difference, as a share of the rows that a statistic sums
-_LEARNING_STEPS = 4
+_LEARNING_STEPS = 2
 _LEAST_DOUBT = 0.01  # A cell is held as it is, if fewer of its rows than this are in doubt.
 
 

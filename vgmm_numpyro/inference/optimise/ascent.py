@@ -64,7 +64,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
             # The ascent must end on a plain step, whose basis is a true summary.
             if early and problem.has_all_rows and steps > 2 and not (slowing or is_last):
                 streak = iterate.streak + 1
-            state = problem.advanced(carried_on(last, iterate.earlier, streak), learn)
+            state = problem.advanced(last, learn, carried_on(last, iterate.earlier, streak))
             if streak and not state.score >= last.score:
                 state, streak = problem.advanced(last, learn), 0
         moved = np.sort(state.summary.count) - np.sort(last.summary.count)

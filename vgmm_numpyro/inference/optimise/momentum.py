@@ -9,16 +9,16 @@ from vgmm_numpyro.parts.summary import HALF_A_ROW, Summary
 from vgmm_numpyro.support.values import changed, chosen, map_arrays
 
 
-def carried_on(state: State, earlier: Summary, streak: int) -> State:
-    """With its summary moved on from the `earlier` one, the more so the longer the streak.
+def carried_on(state: State, earlier: Summary, streak: int) -> Summary:
+    """Its summary, moved on from the `earlier` one, the more so the longer the streak.
 
-    The next step has an exact score, but it may be lower, and no rows may have its basis.
+    A step from there has an exact score, but it may be lower, and no rows may have its basis.
     """
     if not streak:
-        return state
+        return state.summary
     now, share = state.summary.editable, streak / (streak + 2)
     ahead = map_arrays(lambda new, old: new + share * (new - old), now, earlier.editable)
     ahead, possible = mended(ahead, state)
     if not (possible := possible & (ahead.count >= HALF_A_ROW)).all():
         ahead = chosen(possible, ahead, now)
-    return changed(state, summary=changed(ahead, expansion=state.summary.expansion))
+    return changed(ahead, expansion=state.summary.expansion)

@@ -121,9 +121,12 @@ class Problem:
             prior, summary = self.in_best_order(prior, summary)
         return self.assessed(prior, prior.updated(summary), summary)
 
-    def advanced(self, state: State, learn: bool = True) -> State:
-        """The next state, after a step of empirical Bayes if it is to `learn`."""
-        prior, summary = state.prior, state.summary
+    def advanced(self, state: State, learn: bool = True, start: Summary | None = None) -> State:
+        """The next state, after a step of empirical Bayes if it is to `learn`.
+
+        The update starts from the state's summary, or from this other one.
+        """
+        prior, summary = state.prior, start or state.summary
         prior = prior.improved(summary, state.posterior, self.learning) if learn else prior
         if self.has_all_rows:  # The summary of a stream's earlier rows holds its axes in place.
             components, statistics = prior.components.realigned(summary, self.learning)

@@ -17,7 +17,7 @@ from vgmm_numpyro.support.values import stack, take, value
 
 RACE_TOL = 1e-4
 _STEPS_TO_THE_BAR, _STEPS_TO_THE_BEST = 5, 3
-_ROUNDING = 1e-6  # It must not decide who drops out.
+_ROUNDING = 1e-6  # It must not decide who wins or drops out.
 _OF_THE_LEAD = 0.05  # A start that is well ahead has won, and need not converge.
 
 
@@ -59,7 +59,7 @@ class Race(Algorithm[RaceIterate]):
         rivals = problem.step(
             *problem.in_best_order(prior, summary) if problem.relabel else (prior, summary)
         )
-        best, count = take(rivals, rivals.score.argmax()), len(self.starts)
+        best, count = _leader(rivals), len(self.starts)
         return RaceIterate(best, 1, rivals, rivals.basis, np.arange(count), rivals.score, count)
 
     def step(self, iterate: RaceIterate) -> RaceIterate:
@@ -69,9 +69,9 @@ class Race(Algorithm[RaceIterate]):
             rivals = extrapolated_step(self.problem, iterate.rivals)
         else:
             start = carried_on(iterate.rivals, iterate.earlier, (iterate.steps - 1) * self.hasty)
-            rivals = self.problem.advanced(start, learn)
-        if (score := rivals.score).max() > best.score:
-            best = take(rivals, score.argmax())
+            rivals = self.problem.advanced(iterate.rivals, learn, start)
+        if (score := rivals.score).max() > best.score + _ROUNDING:
+            best = _leader(rivals)
         gain, scores = score - iterate.rivals.score, iterate.scores.copy()
         scores[iterate.running] = np.maximum(score, scores[iterate.running])
         going = self._are_hopeful(score, np.maximum(gain, 0), best.score, learn)
@@ -92,6 +92,10 @@ class Race(Algorithm[RaceIterate]):
 
     def has_converged(self, iterate: RaceIterate) -> bool:
         return not len(iterate.running)
+
+
+def _leader(rivals: State) -> State:
+    return take(rivals, (rivals.score >= rivals.score.max() - _ROUNDING).argmax())
 
 
 def race(
