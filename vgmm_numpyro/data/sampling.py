@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from vgmm_numpyro.data.table import UNKNOWN, Table
 from vgmm_numpyro.support.threads import in_threads
 
 _ROWS_TO_SHOW_A_GROUP = 64
-_BLOCKS_KEPT = 4
 
 
 def gather_sample(
@@ -29,12 +27,12 @@ def gather_sample(
         return table.gathered()
     blocks = list(table.slices())
 
-    @lru_cache(_BLOCKS_KEPT)  # More are weighed twice, so that no array grows with the rows.
     def weighed(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         part = table.picked(rows)
         favour = np.ones(len(part.values)) if importance is None else importance(part)
         return favour, favour if part.weights is None else favour * part.weights
 
+    # Each block is weighed twice, so that no array grows with the rows.
     edges = np.cumsum([0, *in_threads(lambda rows: weighed(rows)[1].sum(), blocks)])
     totals = table.processes.gather(edges[-1])
     edges += sum(totals[: table.processes.rank])

@@ -57,6 +57,7 @@ class CoordinateAscent(Algorithm[AscentIterate]):
         slowing = early and iterate.gain < self.enough
         # Learning the prior can cost as much as the E-step, and it soon has little left to do.
         learn = steps <= _EAGER_STEPS or steps % _LEARN_EVERY == 0 or is_last or slowing
+        learn = learn or (early and not iterate.drift)  # No row moves, so only the prior can gain.
         polishing, streak = early and (iterate.polished or self._has_settled(iterate)), 0
         if polishing or (early and problem.is_slow):
             state, learn = extrapolated_step(problem, last), True
